@@ -1,0 +1,72 @@
+//! The Rust types that a column may have, and their Arrow form.
+//!
+//! Every integer is a signed 64-bit one: Spark has no unsigned types, and one width spares
+//! queries their casts. Parquet's encodings make the width free.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
+use arrow_array::{Array, ArrayRef, BinaryArray, BooleanArray, Int64Array, StringArray};
+use arrow_schema::DataType;
+
+/// A value that is never null.
+pub trait Value: Sized + 'static {
+    const TYPE: DataType;
+    fn collect<'a>(values: impl Iterator<Item = Option<&'a Self>>) -> ArrayRef;
+    /// `None` when the array has another type.
+    fn get(array: &dyn Array, row: usize) -> Option<Self>;
+}
+
+/// A field of a row: a [`Value`], or an `Option` of one.
+pub trait Cell: Sized + 'static {
+    const TYPE: DataType;
+    const NULLABLE: bool;
+    fn to_array<'a>(cells: impl Iterator<Item = &'a Self>) -> ArrayRef;
+    /// `None` when the column, which may be absent, cannot supply this type.
+    fn read(array: Option<&ArrayRef>, row: usize) -> Option<Self>;
+}
+
+macro_rules! value {
+    ($rust:ty, $arrow:ident, $array:ty, $view:expr, $cast:expr) => {
+        impl Value for $rust {
+            const TYPE: DataType = DataType::$arrow;
+            fn collect<'a>(values: impl Iterator<Item = Option<&'a Self>>) -> ArrayRef {
+                Arc::new(values.map(|value| value.map($view)).collect::<$array>())
+            }
+            fn get(array: &dyn Array, row: usize) -> Option<Self> {
+                $cast(array).map(|array: &$array| array.value(row).into())
+            }
+        }
+    };
+}
+
+value!(i64, Int64, Int64Array, i64::clone, AsArray::as_primitive_opt::<Int64Type>);
+value!(bool, Boolean, BooleanArray, bool::clone, AsArray::as_boolean_opt);
+value!(String, Utf8, StringArray, String::as_str, AsArray::as_string_opt::<i32>);
+value!(Vec<u8>, Binary, BinaryArray, Vec::as_slice, AsArray::as_binary_opt::<i32>);
+
+impl<V: Value> Cell for V {
+    const TYPE: DataType = <V as Value>::TYPE;
+    const NULLABLE: bool = false;
+    fn to_array<'a>(cells: impl Iterator<Item = &'a Self>) -> ArrayRef {
+        V::collect(cells.map(Some))
+    }
+    fn read(array: Option<&ArrayRef>, row: usize) -> Option<Self> {
+        V::get(array.filter(|array| array.is_valid(row))?, row)
+    }
+}
+
+impl<V: Value> Cell for Option<V> {
+    const TYPE: DataType = <V as Value>::TYPE;
+    const NULLABLE: bool = true;
+    fn to_array<'a>(cells: impl Iterator<Item = &'a Self>) -> ArrayRef {
+        V::collect(cells.map(Option::as_ref))
+    }
+    fn read(array: Option<&ArrayRef>, row: usize) -> Option<Self> {
+        match array.filter(|array| array.is_valid(row)) {
+            Some(array) => V::get(array, row).map(Some),
+            None => Some(None),
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! What a kernel function has to do with BPF, by its name.
+//!
+//! The recorder keeps a sample when a frame's role [involves BPF](Role::involves_bpf), and the
+//! analyzer attributes it by the same roles. Names vary by kernel, so each role lists those of all
+//! supported kernels. A name that ends in `*` is a prefix.
+
+/// The kinds of hook that have dispatch code of their own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Hook {
+    Tracepoint,
+    RawTracepoint,
+    /// Code that both kinds of tracepoint pass through.
+    AnyTracepoint,
+    Kprobe,
+    Uprobe,
+    /// fentry, fexit and LSM.
+    Trampoline,
+    PerfEvent,
+    Xdp,
+    Tc,
+    Cgroup,
+    Socket,
+    /// The loop of `BPF_PROG_TEST_RUN`.
+    TestRun,
+    /// Code that several kinds pass through.
+    Any,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Runs only because something is attached to a hook, though not always a BPF program.
+    Dispatch(Hook),
+    /// The `bpf()` system call.
+    Syscall,
+    /// The entry of an interrupt or of softirq work: what runs inside it is not the doing of the
+    /// frames outside it.
+    Interrupt,
+    /// The clock that run-time statistics read.
+    StatsClock,
+    Other,
+}
+
+impl Role {
+    pub fn involves_bpf(self) -> bool {
+        matches!(self, Self::Dispatch(_) | Self::Syscall)
+    }
+}
+
+/// The first match wins.
+#[rustfmt::skip]
+const ROLES: &[(Role, &[&str])] = &[
+    (Role::Syscall, &[
+        "__sys_bpf", "__x64_sys_bpf", "__ia32_sys_bpf", "__arm64_sys_bpf", "__se_sys_bpf",
+        "__do_sys_bpf",
+    ]),
+    // Setting a tracepoint up is not dispatch, though the names are alike.
+    (Role::Other, &[
+        "perf_trace_init", "perf_trace_destroy", "perf_trace_event_*", "perf_trace_add",
+        "perf_trace_del",
+    ]),
+    (Role::Dispatch(Hook::Any), &[
+        "trace_call_bpf*", "perf_trace_buf_*", "perf_trace_run_bpf_submit", "bpf_dispatcher_nop_func",
+    ]),
+    (Role::Dispatch(Hook::Tracepoint), &[
+        "perf_trace_*", "do_perf_trace_*", "perf_syscall_enter", "perf_syscall_exit",
+        "perf_call_bpf_*",
+    ]),
+    (Role::Dispatch(Hook::RawTracepoint), &["__bpf_trace_*", "bpf_trace_run*"]),
+    (Role::Dispatch(Hook::AnyTracepoint), &[
+        "__traceiter_*", "syscall_trace_enter", "syscall_trace_exit", "syscall_exit_work",
+        "trace_syscall_enter", "trace_syscall_exit",
+    ]),
+    (Role::Dispatch(Hook::Kprobe), &[
+        "kprobe_dispatcher", "kprobe_perf_func", "kprobe_ftrace_handler", "kprobe_int3_handler",
+        "kprobe_breakpoint_*", "kprobe_multi_link_*", "kretprobe_dispatcher", "kretprobe_perf_func",
+        "kretprobe_trampoline*", "__kretprobe_trampoline*", "kretprobe_rethook_handler",
+        "pre_handler_kretprobe", "arch_rethook_trampoline*", "rethook_trampoline_handler",
+        "optimized_callback", "opt_pre_handler", "aggr_pre_handler", "fprobe_handler",
+        "fprobe_exit_handler", "fprobe_entry", "fprobe_return",
+    ]),
+    (Role::Dispatch(Hook::Uprobe), &[
+        "asm_exc_int3", "exc_int3", "asm_exc_debug", "exc_debug_user", "noist_exc_debug", "el0_dbg",
+        "uprobe_notify_resume", "uprobe_pre_sstep_notifier", "uprobe_post_sstep_notifier",
+        "uprobe_handle_trampoline", "uprobe_dispatcher", "uretprobe_dispatcher", "uprobe_perf_func",
+        "__uprobe_perf_func", "uprobe_multi_link_handler", "uprobe_multi_link_ret_handler",
+        "uprobe_prog_run", "bpf_prog_run_uprobe", "handle_swbp", "handle_syscall_uprobe",
+        "__x64_sys_uprobe", "__x64_sys_uretprobe", "__do_sys_uprobe", "__do_sys_uretprobe",
+        "[uprobes]",
+    ]),
+    (Role::Dispatch(Hook::Trampoline), &[
+        "bpf_trampoline_0*", "bpf_trampoline_1*", "bpf_trampoline_2*", "bpf_trampoline_3*",
+        "bpf_trampoline_4*", "bpf_trampoline_5*", "bpf_trampoline_6*", "bpf_trampoline_7*",
+        "bpf_trampoline_8*", "bpf_trampoline_9*", "__bpf_prog_enter*", "__bpf_prog_exit*",
+        "__bpf_tramp_enter", "__bpf_tramp_exit",
+    ]),
+    (Role::Dispatch(Hook::PerfEvent), &["bpf_overflow_handler"]),
+    (Role::Dispatch(Hook::TestRun), &[
+        "bpf_test_run*", "bpf_test_timer_*", "bpf_prog_test_run_*", "__bpf_prog_test_run_*",
+    ]),
+    (Role::Dispatch(Hook::Xdp), &[
+        "bpf_dispatcher_xdp*", "netif_receive_generic_xdp", "bpf_prog_run_generic_xdp",
+        "do_xdp_generic", "veth_xdp_rcv_one", "veth_xdp_rcv_skb",
+    ]),
+    (Role::Dispatch(Hook::Tc), &["cls_bpf_classify", "tcf_bpf_act", "tcx_run"]),
+    (Role::Dispatch(Hook::Cgroup), &["__cgroup_bpf_run_*", "__cgroup_bpf_check_dev_permission"]),
+    (Role::Dispatch(Hook::Socket), &["__bpf_prog_run_save_cb", "bpf_prog_run_clear_cb", "run_bpf_filter"]),
+    (Role::Interrupt, &[
+        "asm_sysvec_*", "asm_common_interrupt", "asm_spurious_interrupt", "asm_exc_nmi",
+        "fred_extint", "el1h_64_irq*", "el1h_64_fiq*", "el0t_64_irq*", "el1_interrupt",
+        "__do_softirq", "handle_softirqs", "do_softirq*",
+    ]),
+    (Role::StatsClock, &[
+        "sched_clock", "sched_clock_noinstr", "native_sched_clock", "kvm_sched_clock_read",
+    ]),
+];
+
+/// The role of a kernel function. Suffixes that compilers add, such as `.isra.0`, are ignored.
+pub fn role(name: &str) -> Role {
+    let name = name.split('.').next().unwrap_or(name);
+    let matches = |pattern: &&str| match pattern.strip_suffix('*') {
+        Some(prefix) => name.starts_with(prefix),
+        None => name == *pattern,
+    };
+    ROLES.iter().find(|(_, names)| names.iter().any(matches)).map_or(Role::Other, |entry| entry.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn dispatch_is_told_from_set_up_code_of_a_like_name() {
+        assert_eq!(role("perf_trace_sys_enter"), Role::Dispatch(Hook::Tracepoint));
+        assert_eq!(role("syscall_trace_enter.constprop.0"), Role::Dispatch(Hook::AnyTracepoint));
+        assert_eq!(role("bpf_trampoline_6442460000"), Role::Dispatch(Hook::Trampoline));
+        assert_eq!(role("perf_trace_event_init"), Role::Other);
+        assert_eq!(role("bpf_trampoline_update"), Role::Other);
+    }
+}

@@ -1,0 +1,27 @@
+//! The tables of a recording. Times are `CLOCK_MONOTONIC` nanoseconds; null means not measured.
+
+mod activity;
+mod inventory;
+mod profile;
+mod spans;
+
+pub use activity::*;
+pub use inventory::*;
+pub use profile::*;
+#[allow(unused_imports)]
+pub use spans::*;
+
+use crate::Table;
+
+/// Every table of this format version.
+pub fn all() -> impl Iterator<Item = &'static Table> {
+    [profile::TABLES, inventory::TABLES, activity::TABLES, spans::TABLES]
+        .into_iter()
+        .flatten()
+        .copied()
+}
+
+/// The table of that name.
+pub fn named(name: &str) -> Option<&'static Table> {
+    all().find(|table| table.name == name)
+}

@@ -1,0 +1,42 @@
+//! One member's Parquet, in encodings that DuckDB, pyarrow and Spark all read.
+
+use arrow_array::RecordBatch;
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::basic::{Compression, Encoding, ZstdLevel};
+use parquet::errors::Result;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+
+use crate::Table;
+
+/// Most members are small, so their footers are kept lean: no Arrow schema, no page index, and
+/// statistics only where a query for a time range can prune by them.
+pub(super) fn parquet(
+    table: &Table,
+    batches: impl IntoIterator<Item = RecordBatch>,
+) -> Result<Vec<u8>> {
+    let mut properties = WriterProperties::builder()
+        .set_compression(Compression::ZSTD(ZstdLevel::try_new(1)?))
+        .set_created_by("brr".into())
+        .set_offset_index_disabled(true)
+        .set_statistics_enabled(EnabledStatistics::None);
+    for column in table.columns {
+        if column.rising {
+            properties = properties
+                .set_column_dictionary_enabled(column.name.into(), false)
+                .set_column_encoding(column.name.into(), Encoding::DELTA_BINARY_PACKED);
+        }
+        if column.name == "interval_id" {
+            properties = properties
+                .set_column_statistics_enabled(column.name.into(), EnabledStatistics::Chunk);
+        }
+    }
+    let options = ArrowWriterOptions::new()
+        .with_properties(properties.build())
+        .with_skip_arrow_metadata(true);
+    let mut writer = ArrowWriter::try_new_with_options(Vec::new(), table.schema(), options)?;
+    for batch in batches {
+        writer.write(&batch)?;
+    }
+    writer.into_inner()
+}

@@ -1,0 +1,94 @@
+//! The append-only writer.
+//!
+//! Nothing is ever rewritten, so the output may be a pipe, and whatever prefix of it survives a
+//! crash is a valid recording up to its last commit member.
+
+mod encode;
+mod rows;
+mod zip;
+
+use std::io::Write;
+
+use arrow_array::RecordBatch;
+
+pub use self::rows::Rows;
+use self::zip::ZipStream;
+use crate::commit::{self, Commit, Listed};
+use crate::{Error, Manifest, StopReason, Table, manifest};
+
+/// Writes one recording. Dropping it without [`Writer::finish`] leaves what a killed recorder
+/// would.
+pub struct Writer<W: Write> {
+    zip: ZipStream<W>,
+    uncommitted: Vec<Listed>,
+    commits: u64,
+    /// Members of each table so far.
+    sequences: std::collections::HashMap<&'static str, u64>,
+}
+
+impl<W: Write> Writer<W> {
+    /// Starts a recording with its manifest.
+    pub fn new(output: W, manifest: &Manifest) -> Result<Self, Error> {
+        let mut writer = Self {
+            zip: ZipStream::new(output),
+            uncommitted: Vec::new(),
+            commits: 0,
+            sequences: Default::default(),
+        };
+        let json = serde_json::to_vec_pretty(manifest).map_err(std::io::Error::from)?;
+        writer.add(manifest::MEMBER.into(), &json)?;
+        Ok(writer)
+    }
+
+    /// Adds one member for each table that has rows.
+    pub fn write(&mut self, rows: Rows) -> Result<(), Error> {
+        for table in rows.into_tables() {
+            self.write_batches(table.table(), table.batches())?;
+        }
+        Ok(())
+    }
+
+    /// Adds one member, from batches that have the table's schema.
+    pub fn write_batches(
+        &mut self,
+        table: &'static Table,
+        batches: impl IntoIterator<Item = RecordBatch>,
+    ) -> Result<(), Error> {
+        let parquet = encode::parquet(table, batches)
+            .map_err(|error| Error::Encode { table: table.name, reason: error.to_string() })?;
+        let sequence = self.sequences.entry(table.name).or_default();
+        let name = format!("{}/{sequence:06}.parquet", table.name);
+        *sequence += 1;
+        self.add(name, &parquet)
+    }
+
+    /// Makes everything written so far count, as a recording that reaches to `end_ns`.
+    pub fn commit(&mut self, end_ns: i64) -> Result<(), Error> {
+        self.write_commit(end_ns, None)
+    }
+
+    /// Commits for the last time and ends the zip. With no reason, the recording stays incomplete.
+    pub fn finish(mut self, end_ns: i64, reason: Option<StopReason>) -> Result<W, Error> {
+        self.write_commit(end_ns, reason)?;
+        Ok(self.zip.finish()?)
+    }
+
+    pub fn bytes_written(&self) -> u64 {
+        self.zip.position()
+    }
+
+    fn add(&mut self, name: String, data: &[u8]) -> Result<(), Error> {
+        let crc32 = self.zip.add(&name, data)?;
+        self.uncommitted.push(Listed { name, crc32 });
+        Ok(())
+    }
+
+    fn write_commit(&mut self, end_ns: i64, stop_reason: Option<StopReason>) -> Result<(), Error> {
+        let members = std::mem::take(&mut self.uncommitted);
+        let commit = Commit { sequence: self.commits, end_ns, members, stop_reason };
+        let json = serde_json::to_vec(&commit).map_err(std::io::Error::from)?;
+        self.zip.add(&format!("{}/{:06}.json", commit::FOLDER, self.commits), &json)?;
+        self.commits += 1;
+        Ok(self.zip.flush()?)
+    }
+}

@@ -1,0 +1,5 @@
+mod binary;
+mod events;
+mod sources;
+
+fn main() {}

@@ -1,0 +1,86 @@
+//! Kernel to rows. Each source measures one thing; the session drives them all alike.
+
+pub mod counters;
+pub mod spans;
+
+use std::time::Duration;
+
+use anyhow::Result;
+use brr_format::Rows;
+use brr_format::manifest::Unavailable;
+use rustc_hash::FxHashSet;
+
+/// Something that is measured interval by interval. It is armed when it is made, and dropping it
+/// releases everything that it holds in the kernel.
+pub trait Source {
+    /// The recording starts now: nothing before this counts.
+    fn start(&mut self) -> Result<()>;
+
+    /// How often [`Source::poll`] is wanted, if at all.
+    fn poll_period(&self) -> Option<Duration> {
+        None
+    }
+
+    /// Work that cannot wait for the interval's end.
+    fn poll(&mut self, _sink: &mut Sink) -> Result<()> {
+        Ok(())
+    }
+
+    /// The recording is over: stop measuring. One last [`Source::close_interval`] follows.
+    fn stop(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Adds the rows of the interval that ends now.
+    fn close_interval(&mut self, sink: &mut Sink) -> Result<()>;
+
+    /// The next rows go to a new file, which must stand alone: whatever they refer to has to be
+    /// said again.
+    fn new_file(&mut self) {}
+
+    /// These are now the CPUs to cover. One that went offline and came back has lost its perf
+    /// events, so all of them need opening again.
+    fn cpus_changed(&mut self, _cpus: &[u32]) -> Result<()> {
+        Ok(())
+    }
+
+    /// An estimate of the CPU time that this source cost in the kernel, outside the recorder's
+    /// process, during the interval last closed.
+    fn kernel_cost_ns(&self) -> u64 {
+        0
+    }
+}
+
+/// Where sources put what they found.
+#[derive(Default)]
+pub struct Sink {
+    /// The interval under way.
+    pub interval_id: i64,
+    pub rows: Rows,
+    /// The `(pid, tid)` pairs that rows mention, so that `threads` names them.
+    pub threads: FxHashSet<(u32, u32)>,
+}
+
+/// What the user asked to cover.
+pub struct Scope {
+    /// `-p`; empty for all processes.
+    pub pids: Vec<u32>,
+    /// The online CPUs, or those of `-C`.
+    pub cpus: Vec<u32>,
+    /// Whether `-C` was given.
+    pub some_cpus: bool,
+    /// The process of `-- COMMAND`, forked and held before its `exec`.
+    pub command_pid: Option<u32>,
+    /// `-a`.
+    pub all: bool,
+}
+
+/// What a default would have used but this host lacks. It goes into the manifest.
+#[derive(Default)]
+pub struct Missing(pub Vec<Unavailable>);
+
+impl Missing {
+    pub fn add(&mut self, feature: &str, reason: impl Into<String>) {
+        self.0.push(Unavailable { feature: feature.into(), reason: reason.into() });
+    }
+}

@@ -1,0 +1,34 @@
+//! End-to-end tests: the real binaries, on the live kernel, in guests and on fixtures.
+
+mod comparing;
+mod counters;
+mod files;
+mod fixtures;
+mod functions;
+mod maps;
+mod recording;
+mod reports;
+mod safety;
+mod spans;
+mod viewing;
+
+fn main() {
+    let trials = [
+        comparing::trials(),
+        counters::trials(),
+        files::trials(),
+        fixtures::trials(),
+        functions::trials(),
+        maps::trials(),
+        recording::trials(),
+        reports::trials(),
+        safety::trials(),
+        spans::trials(),
+        viewing::trials(),
+    ];
+    libtest_mimic::run(
+        &libtest_mimic::Arguments::from_args(),
+        trials.into_iter().flatten().collect(),
+    )
+    .exit();
+}
