@@ -8,7 +8,6 @@ mod spans;
 pub use activity::*;
 pub use inventory::*;
 pub use profile::*;
-#[allow(unused_imports)]
 pub use spans::*;
 
 use crate::Table;
