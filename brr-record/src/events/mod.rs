@@ -1,28 +1,171 @@
 //! Perf events: their names, their encodings on this CPU, and which of them to sample.
+//!
+//! Text becomes a `Spec`, which a `Machine` resolves to an [`Event`]. Only `machine` and `probe`
+//! touch the host, so that the rest is tested for CPUs that are not at hand.
+
+mod generic;
+mod list;
+mod machine;
+mod models;
+mod probe;
+mod resolve;
+mod select;
+mod spec;
+#[cfg(test)]
+mod tests;
+mod tlb_size;
 
 use anyhow::{Result, bail};
 use perf_event::Builder;
-use perf_event::events::{Hardware, Software};
+use perf_event::events::Raw;
+use perf_event_open_sys::bindings as sys;
 
+pub use self::list::{ListArgs, check, list};
+use self::machine::Machine;
+use self::probe::{Kernel, Probe, Usage};
+use self::spec::Modifiers;
+pub use self::tlb_size::tlb_entries;
 use crate::sources::Missing;
 
 /// An event that this host's kernel can be asked for.
 #[derive(Clone, Debug)]
 pub struct Event {
     pub name: String,
-    hardware: bool,
+    /// One for each PMU that has the event. Their CPUs do not overlap.
+    encodings: Vec<Encoding>,
+    modifiers: Modifiers,
+    measure: Measure,
+    period: Option<u64>,
+    caveat: Option<String>,
+}
+
+/// How one PMU is asked for an event.
+#[derive(Clone, Debug, PartialEq)]
+struct Encoding {
+    /// In perf's `pmu/terms/` form.
+    text: String,
+    kind: u32,
+    config: [u64; 4],
+    /// `None` for all of them, those that come online later included.
+    cpus: Option<Vec<u32>>,
+}
+
+/// What the analyzer may take an event's count for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Measure {
+    Time,
+    Cycles,
+    Instructions,
+    TlbMisses,
+    TlbWalkCycles,
+    Other,
+}
+
+impl Measure {
+    /// Its name in the manifest.
+    fn name(self) -> &'static str {
+        match self {
+            Self::Time => "time",
+            Self::Cycles => "cycles",
+            Self::Instructions => "instructions",
+            Self::TlbMisses => "tlb_misses",
+            Self::TlbWalkCycles => "tlb_walk_cycles",
+            Self::Other => "other",
+        }
+    }
+}
+
+/// The privilege levels in which an event counts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    All,
+    User,
+    Kernel,
+}
+
+impl Mode {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::All => "all",
+            Self::User => "user",
+            Self::Kernel => "kernel",
+        }
+    }
+}
+
+impl Encoding {
+    fn covers(&self, cpu: u32) -> bool {
+        self.cpus.as_ref().is_none_or(|cpus| cpus.contains(&cpu))
+    }
 }
 
 impl Event {
     /// The event for every process on one CPU, disabled, and counting kernel mode too unless the
     /// user said otherwise. `None` when that CPU's PMU lacks it.
     pub fn on_cpu(&self, cpu: u32) -> Option<Builder<'static>> {
-        let mut builder = match self.hardware {
-            true => Builder::new(Hardware::CPU_CYCLES),
-            false => Builder::new(Software::CPU_CLOCK),
-        };
-        builder.any_pid().one_cpu(cpu as usize).include_kernel().include_hv();
+        let mut builder = self.builder(self.encodings.iter().find(|each| each.covers(cpu))?);
+        builder.any_pid().one_cpu(cpu as usize);
         Some(builder)
+    }
+
+    /// Whether it needs one of a PMU's few counters.
+    pub fn is_hardware(&self) -> bool {
+        self.encodings.iter().any(|each| each.kind != sys::PERF_TYPE_SOFTWARE)
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.modifiers.mode.unwrap_or(Mode::All)
+    }
+
+    /// The event in user mode and in kernel mode, where the user named no mode and this host can
+    /// tell the two apart. Otherwise, the event itself.
+    pub fn by_mode(&self) -> Vec<Event> {
+        let halves = [Mode::User, Mode::Kernel].map(|mode| self.in_mode(mode));
+        let splits = self.modifiers.mode.is_none()
+            && self.counts_by_mode()
+            && halves.iter().all(|half| probe::opens(half, Usage::Count).is_ok());
+        if splits { halves.into() } else { vec![self.clone()] }
+    }
+
+    /// The event for the calling thread.
+    fn builder(&self, encoding: &Encoding) -> Builder<'static> {
+        let Modifiers { precise, pinned, exclude_idle, exclude_guest, exclude_host, .. } =
+            self.modifiers;
+        let mut builder = Builder::new(Raw::new(0));
+        builder
+            .exclude_user(self.mode() == Mode::Kernel)
+            .exclude_kernel(self.mode() == Mode::User)
+            .exclude_hv(self.mode() == Mode::User)
+            .exclude_idle(exclude_idle)
+            .exclude_guest(exclude_guest)
+            .exclude_host(exclude_host)
+            .pinned(pinned);
+        let attrs = builder.attrs_mut();
+        attrs.set_precise_ip(precise.into());
+        attrs.type_ = encoding.kind;
+        attrs.config = encoding.config[0];
+        attrs.config1 = encoding.config[1];
+        attrs.config2 = encoding.config[2];
+        attrs.config3 = encoding.config[3];
+        builder
+    }
+
+    fn in_mode(&self, mode: Mode) -> Event {
+        Event { modifiers: Modifiers { mode: Some(mode), ..self.modifiers }, ..self.clone() }
+    }
+
+    fn covers(&self, cpu: u32) -> bool {
+        self.encodings.iter().any(|each| each.covers(cpu))
+    }
+
+    fn is_page_fault(&self) -> bool {
+        !self.is_hardware() && self.encodings.iter().all(|e| generic::is_page_fault(e.config[0]))
+    }
+
+    /// The kernel accepts a mode for any software event. But a clock then counts both modes all
+    /// the same, and a context switch is never in user mode.
+    fn counts_by_mode(&self) -> bool {
+        self.is_hardware() || self.is_page_fault()
     }
 }
 
@@ -39,34 +182,61 @@ pub struct Sampled {
 
 #[derive(clap::Args)]
 #[group(id = "events")]
-pub struct Args {}
+pub struct Args {
+    /// Sample these events: perf's names, raw codes (r11d0) or pmu/terms/, with commas between.
+    /// `brr-record events` lists what works here [default: cycles, else cpu-clock]
+    #[arg(short = 'e', long = "event", value_name = "EVENTS")]
+    sampled_events: Vec<String>,
+
+    /// Sample data TLB misses too, with the best events that this CPU has. Needs a hardware PMU
+    #[arg(long)]
+    tlb: bool,
+}
 
 /// The events to sample on `cpus`, the one that measures time first.
-pub fn choose(_args: &Args, _cpus: &[u32], _missing: &mut Missing) -> Result<Vec<Sampled>> {
-    let described = brr_format::manifest::Event {
-        name: "cpu-clock".into(),
-        measures: "time".into(),
-        encoding: "software/config=0/".into(),
-        ..Default::default()
-    };
-    let event = Event { name: "cpu-clock".into(), hardware: false };
-    Ok(vec![Sampled { event, period: None, data_address: false, described }])
+pub fn choose(args: &Args, cpus: &[u32], missing: &mut Missing) -> Result<Vec<Sampled>> {
+    let machine = Machine::read();
+    select::choose(&machine, &Kernel(&machine), args, cpus, missing)
 }
 
-/// How many base pages the largest data TLB holds.
-pub fn tlb_entries() -> Option<u64> {
-    None
+/// The events of these comma-separated lists, each of which this host has been seen to count.
+pub fn to_count(lists: &[String]) -> Result<Vec<Event>> {
+    if lists.is_empty() {
+        return Ok(Vec::new());
+    }
+    let machine = Machine::read();
+    let events = resolve::lists(&machine, lists)?;
+    for event in &events {
+        let name = &event.name;
+        if event.mode() != Mode::All && !event.counts_by_mode() {
+            bail!("cannot count `{name}`: the kernel does not split this event by mode");
+        }
+        if event.period.is_some() || event.modifiers.precise > 0 {
+            bail!("cannot count `{name}`: a period or a precision is for sampling, with -e");
+        }
+        if let Err(refusal) = Kernel(&machine).works(event, Usage::Count) {
+            bail!("cannot count `{name}`: {}", refusal.with_advice());
+        }
+    }
+    Ok(events)
 }
 
-/// The arguments of `brr-record events`.
-#[derive(clap::Args)]
-pub struct ListArgs {}
-
-pub fn list(_args: &ListArgs) -> Result<()> {
-    bail!("not available")
-}
-
-/// For `brr-record check`: each feature of the PMU, with what is wrong and how to fix it.
-pub fn check() -> Vec<(&'static str, Result<String>)> {
-    Vec::new()
+/// What is counted unasked: the software events, and with `hardware` those that the PMU has of
+/// cycles and instructions. The most useful come first.
+pub fn counted_by_default(hardware: bool, missing: &mut Missing) -> Vec<Event> {
+    let machine = Machine::read();
+    let names = ["cycles", "instructions", "context-switches", "page-faults", "cpu-migrations"];
+    let mut events: Vec<Event> =
+        names.iter().filter_map(|name| resolve::event(&machine, name).ok()).collect();
+    events.retain(|event| hardware || !event.is_hardware());
+    events.retain(|event| match Kernel(&machine).works(event, Usage::Count) {
+        Ok(()) => true,
+        // The fallback to cpu-clock has said so.
+        Err(probe::Refusal::NoPmu) => false,
+        Err(refusal) => {
+            missing.add("counters", format!("{} is not counted: {refusal}.", event.name));
+            false
+        }
+    });
+    events
 }
