@@ -1,1 +1,23 @@
+//! The BPF probes of brr-record: their objects, and the C types that they share with it.
 
+/// The span mechanism.
+pub const SPANS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/spans.bpf.o"));
+
+/// Programs that do nothing, for calibration.
+pub const IDLE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/idle.bpf.o"));
+
+/// The same with `BRR_INLINE_COUNTERS`.
+pub const IDLE_INLINE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/idle_inline.bpf.o"));
+
+mod spans_skeleton {
+    include!(concat!(env!("OUT_DIR"), "/spans.rs"));
+}
+
+mod sections_skeleton {
+    include!(concat!(env!("OUT_DIR"), "/idle_inline.rs"));
+}
+
+/// The types of `brr.h`, with `BRR_INLINE_COUNTERS`.
+pub use sections_skeleton::types as sections;
+/// The types of [`SPANS`].
+pub use spans_skeleton::types as spans;

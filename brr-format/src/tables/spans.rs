@@ -18,6 +18,8 @@ crate::schema::tables! {
         file: Option<String> => SourcePath,
         /// The line of its declaration.
         line: Option<i64> => Keep,
+        /// Sentences, one a line, on what the figures leave out. They may name functions.
+        notes: Option<String> => Remove,
         /// The program that was timed, or that holds the section.
         prog_id: Option<i64> => Keep,
         /// How the begin is attached: `tracepoint`, `raw_tracepoint`, `fentry`, `kprobe`,
