@@ -16,6 +16,11 @@ pub enum Error {
     NewerVersion { found: u64 },
     #[error("the recording is damaged: {0}")]
     Damaged(String),
+    #[error("the recording is incomplete: it ends before its first commit, so nothing is intact")]
+    NothingCommitted,
+    /// `docs/sharing.md` lists the limits.
+    #[error("the file is past a limit that no real recording comes near: {0}")]
+    Limit(String),
     #[error("cannot encode table {table}: {reason}")]
     Encode { table: &'static str, reason: String },
 }

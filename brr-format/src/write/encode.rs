@@ -11,7 +11,7 @@ use crate::Table;
 
 /// Most members are small, so their footers are kept lean: no Arrow schema, no page index, and
 /// statistics only where a query for a time range can prune by them.
-pub(super) fn parquet(
+pub(crate) fn parquet(
     table: &Table,
     batches: impl IntoIterator<Item = RecordBatch>,
 ) -> Result<Vec<u8>> {
