@@ -1,0 +1,163 @@
+//! Picks the one function that a user's name means, or says why there is none.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use object::{Object, ObjectSymbol};
+
+use super::catalog::{Catalog, Entry};
+use super::dwarf::Source;
+use super::file::Binary;
+use super::names::{self, Language, Name};
+use super::{debug_file, go, listed};
+
+pub struct Selected<'a> {
+    pub name: String,
+    pub entry: Entry<'a>,
+    pub notes: Vec<String>,
+}
+
+/// `wanted` is a source name or a symbol, with `@FILE` after it to choose by source file.
+pub fn function<'a>(binary: &'a Binary, wanted: &str) -> Result<Selected<'a>> {
+    let shown = binary.location.name.display();
+    let (name, file) = wanted.split_once('@').map_or((wanted, None), |(n, f)| (n, Some(f)));
+    ensure!(!name.is_empty(), "no function is named; `brr-record functions {shown}` lists them");
+    let is_wanted = |own: &Name, symbol: &str| symbol == name || own.matches(name);
+    let Catalog { mut entries, has_dwarf, dwarf_error } =
+        Catalog::new(binary, &names::keyword(name), is_wanted);
+    entries.retain(|_, entry| entry.members().next().is_some());
+    if entries.is_empty() {
+        return Err(unknown(binary, name, has_dwarf));
+    }
+    if let Some(file) = file {
+        let is_in =
+            |s: &Option<Source>| s.as_ref().is_some_and(|s| Path::new(&s.0).ends_with(file));
+        for entry in entries.values_mut() {
+            entry.instances.retain(|i| is_in(&i.source) || i.name.is_cold());
+            entry.copies.retain(|copy| is_in(&copy.source));
+        }
+        entries.retain(|_, entry| entry.members().next().is_some());
+        ensure!(!entries.is_empty(), "{shown} has no {name} that is known to be from {file}");
+    }
+    let is_wrapper = |entry: &Entry| {
+        entry.copies.is_empty() && entry.instances.iter().all(|i| i.symbol.secondary)
+    };
+    if !entries.values().all(is_wrapper) {
+        entries.retain(|_, entry| !is_wrapper(entry));
+    }
+    let is_exact = |entry: &Entry| entry.members().any(|(own, _)| own.is_exactly(name));
+    if entries.values().any(is_exact) {
+        entries.retain(|_, entry| is_exact(entry));
+    }
+    let mut candidates: Vec<_> = entries.iter().flat_map(|(name, e)| choices(name, e)).collect();
+    let Some((name, entry)) = entries.pop_first().filter(|_| candidates.len() == 1) else {
+        const MOST: usize = 30;
+        if candidates.len() > MOST {
+            let more = candidates.len() - MOST;
+            candidates.truncate(MOST);
+            candidates.push(format!("and {more} more, which `brr-record functions` lists"));
+        }
+        bail!("{wanted} is ambiguous in {shown}; name one of:\n  {}", candidates.join("\n  "));
+    };
+    let mut notes = Vec::new();
+    notes.extend(dwarf_error.map(|error| {
+        format!(
+            "The DWARF of {} is unreadable ({error}), so inlined copies are not timed.",
+            binary.short_name()
+        )
+    }));
+    let overloads: BTreeSet<_> = entry.callable().map(|instance| &*instance.name.full).collect();
+    if entry.language() == Some(Language::Cpp) && overloads.len() > 1 {
+        notes.push(format!(
+            "These are timed together; name one to time it alone: {}.",
+            listed(overloads)
+        ));
+    }
+    let namesakes =
+        entry.callable().filter(|i| i.name.suffix.is_empty() && i.source.is_none()).count();
+    if entry.language() == Some(Language::C) && namesakes > 1 {
+        notes.push(format!("Several functions are called {name}, and are timed together: without debug information they cannot be told apart."));
+    }
+    Ok(Selected { name, entry, notes })
+}
+
+/// How to ask for an entry. C's static functions can share a name, and then go by their files.
+fn choices(name: &str, entry: &Entry) -> Vec<String> {
+    let files: BTreeSet<_> = entry.members().filter_map(|(_, source)| Some(&source?.0)).collect();
+    let is_exported = entry.instances.iter().any(|instance| instance.symbol.exported);
+    if entry.language() == Some(Language::C) && files.len() > 1 && !is_exported {
+        return files.iter().map(|file| format!("{name}@{file}")).collect();
+    }
+    let source = entry.source().map(|(file, line)| format!("  ({file}:{line})"));
+    vec![format!("{name}{}", source.unwrap_or_default())]
+}
+
+fn unknown(binary: &Binary, wanted: &str, has_dwarf: bool) -> anyhow::Error {
+    let shown = binary.location.name.display();
+    if is_imported(binary, wanted) {
+        let library = super::imports::libraries(&binary.location, &binary.image)
+            .into_iter()
+            .filter_map(|location| Binary::open(location).ok())
+            .find(|library| {
+                library.symbols.iter().any(|s| s.exported && is_named(&s.text, wanted))
+            });
+        let library = library.map_or("LIBRARY".into(), |l| l.location.name.display().to_string());
+        return anyhow!(
+            "{shown} only calls {wanted}, which is in a library; use {library}:{wanted}"
+        );
+    }
+    let is_in = |go: go::Table| go.names().any(|name| Name::of_symbol(name, true).matches(wanted));
+    if go::Table::of(&binary.image).is_some_and(is_in) {
+        return anyhow!(
+            "{wanted} is inlined everywhere in {shown}, which has no DWARF to tell where; mark it //go:noinline, or build without -ldflags=-w and -s"
+        );
+    }
+    let mut message = format!("{shown} has no function {wanted}");
+    let close = close_matches(binary.symbols.iter().map(|symbol| symbol.name()), wanted);
+    if !close.is_empty() {
+        message += &format!("; close matches: {}", close.join(", "));
+    }
+    let advice = stripped_advice(binary).unwrap_or_else(|| match has_dwarf {
+        true => format!("`brr-record functions {shown} PATTERN` lists what there is. The compiler may have removed it, or merged it with an identical function."),
+        false => "It may have been inlined: with debug information (-g, or debug = true for Cargo) brr finds inlined copies too.".into(),
+    });
+    anyhow!("{message}\n{advice}")
+}
+
+fn is_named(symbol: &str, wanted: &str) -> bool {
+    Name::of_symbol(symbol, false).is_exactly(wanted)
+}
+
+fn is_imported(binary: &Binary, wanted: &str) -> bool {
+    binary.image.elf().is_ok_and(|elf| {
+        let mut imports = elf.dynamic_symbols().filter(|symbol| symbol.is_undefined());
+        imports.any(|symbol| symbol.name().is_ok_and(|symbol| is_named(symbol, wanted)))
+    })
+}
+
+pub fn close_matches(names: impl Iterator<Item = Name>, wanted: &str) -> Vec<String> {
+    let limit = (names::keyword(wanted).len() / 3).clamp(1, 4);
+    let scored = names.map(|name| (name.distance(wanted), name.plain.len(), name.plain));
+    let close: BTreeSet<_> = scored.filter(|(distance, ..)| *distance <= limit).collect();
+    close.into_iter().take(5).map(|(.., name)| name).collect()
+}
+
+/// What would help, if the binary has lost its symbols.
+pub fn stripped_advice(binary: &Binary) -> Option<String> {
+    let has_symbols = binary.image.section(".symtab").is_some() || binary.debug.found.is_some();
+    if has_symbols || go::Table::of(&binary.image).is_some() {
+        return None;
+    }
+    let name = binary.location.name.display();
+    let mut advice = format!(
+        "It is stripped, so only the functions that it exports are known. Use a build that is not stripped, install its debug package (-dbgsym or -debuginfo), or put its debug file at {name}.debug."
+    );
+    if let Some(id) = debug_file::build_id(&binary.image) {
+        advice += &format!(" `debuginfod-find debuginfo {id}` may fetch it.");
+    }
+    if let Some(stale) = &binary.debug.stale {
+        advice += &format!(" {} is from another build.", stale.display());
+    }
+    Some(advice)
+}
