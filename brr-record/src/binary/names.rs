@@ -78,7 +78,7 @@ impl Name {
         let own = paths(&self.plain, self.language);
         let asked = paths(&plain, self.language);
         let fits = match &asked[..] {
-            [path] => own.iter().any(|own| own.ends_with(path)),
+            [path] => !path.is_empty() && own.iter().any(|own| own.ends_with(path)),
             _ => own.len() == asked.len() && own.iter().zip(&asked).all(|(o, a)| o.ends_with(a)),
         };
         let squeezed = |text: &str| text.replace(' ', "").replace("::<", "<");

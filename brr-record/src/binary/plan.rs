@@ -48,7 +48,8 @@ impl Plan {
         let Mark { at, stack, stack_offset, step, looks_back } = mark.check()?;
         let offset = binary.image.file_offset(at.address).context("the file lacks its code")?;
         let path = binary.location.path.clone();
-        let new = Site { path, offset, stack, stack_offset, steps: Vec::new() };
+        let stepped = at.probe == Probe::Stepped;
+        let new = Site { path, offset, stack, stack_offset, stepped, steps: Vec::new() };
         let site = self.sites.entry((binary.image.id, offset)).or_insert(new);
         ensure!(
             (site.stack, site.stack_offset) == (stack, stack_offset),

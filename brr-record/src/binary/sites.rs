@@ -27,6 +27,9 @@ pub struct Site {
     pub stack: Stack,
     /// Added to the stack pointer here, it gives the value that identifies the call.
     pub stack_offset: u32,
+    /// Whether the kernel single-steps the instruction, which costs a second trap, rather than
+    /// emulating it.
+    pub stepped: bool,
     /// What to do, in this order: one to three steps.
     pub steps: Vec<Step>,
 }
