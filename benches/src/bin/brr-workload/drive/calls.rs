@@ -1,0 +1,63 @@
+//! Work that tracing programs see, or that is done from user space.
+
+use std::hint::black_box;
+
+use anyhow::{Context, Result};
+use libbpf_rs::{MapCore, MapFlags};
+
+use super::done;
+use crate::cli::{Subjects, Work};
+use crate::control::{Budget, on_threads, rounds};
+use crate::load;
+
+/// The calls between two looks at the clock and the signals.
+const CALLS_PER_CHECK: u64 = 4096;
+
+/// A place for uprobes.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn brr_workload_target(value: u64) -> u64 {
+    black_box(value)
+}
+
+pub fn system(subjects: &Subjects, work: &Work) -> Result<()> {
+    repeat(subjects, work, || _ = black_box(std::os::unix::process::parent_id()))
+}
+
+pub fn function(subjects: &Subjects, work: &Work) -> Result<()> {
+    repeat(subjects, work, || _ = black_box(brr_workload_target(1)))
+}
+
+fn repeat(subjects: &Subjects, work: &Work, call: impl Fn() + Sync) -> Result<()> {
+    let loaded = load::all(subjects, false)?;
+    rounds(subjects.wait, || {
+        let count = on_threads(work, |budget| {
+            while let Some(calls) = budget.take(CALLS_PER_CHECK) {
+                (0..calls).for_each(|_| call());
+            }
+            Ok(())
+        })?;
+        done(count, &loaded)
+    })
+}
+
+pub fn walk(subjects: &Subjects, work: &Work, name: &str) -> Result<()> {
+    let loaded = load::all(subjects, false)?;
+    let map = loaded.iter().flat_map(|loaded| loaded.object.maps()).find(|map| map.name() == name);
+    let map = map.with_context(|| format!("no object has a map `{name}`"))?;
+    map.keys().next().with_context(|| format!("`{name}` is empty; add --fill {name}"))?;
+    rounds(subjects.wait, || {
+        let mut keys = std::iter::repeat_with(|| map.keys()).flatten();
+        let mut budget = Budget::new(*work);
+        while let Some(count) = budget.take(CALLS_PER_CHECK) {
+            for key in keys.by_ref().take(count as usize) {
+                if map.map_type().is_percpu() {
+                    map.lookup_percpu(&key, MapFlags::ANY)?;
+                } else {
+                    map.lookup(&key, MapFlags::ANY)?;
+                }
+            }
+        }
+        done(budget.spent, &loaded)
+    })
+}
