@@ -22,7 +22,7 @@ pub enum Hook {
     Socket,
     /// The loop of `BPF_PROG_TEST_RUN`.
     TestRun,
-    /// Code that several kinds pass through.
+    /// Code that tracepoints, kprobes and uprobes pass through.
     Any,
 }
 
@@ -37,12 +37,43 @@ pub enum Role {
     Interrupt,
     /// The clock that run-time statistics read.
     StatsClock,
+    /// Work that dispatch code does for seccomp, audit, a debugger or ftrace.
+    OtherTracer,
     Other,
 }
 
+/// Which events a dispatch function serves, as far as its name says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Traced<'a> {
+    /// The tracepoint of this name.
+    Event(&'a str),
+    /// The tracepoints of this class. One that is alone in its class has its name.
+    Class(&'a str),
+    /// The tracepoint `sys_enter` or `sys_exit`, and those of single calls that start so.
+    Syscalls(&'static str),
+    /// The probes on a function's entry.
+    Entries,
+    /// The probes on its return.
+    Returns,
+}
+
+impl Hook {
+    /// Whether hooks of the `other` kind pass through code of this kind.
+    pub fn covers(self, other: Self) -> bool {
+        use Hook::{Any, AnyTracepoint, Kprobe, RawTracepoint, Tracepoint, Uprobe};
+        self == other
+            || matches!(
+                (self, other),
+                (Any, Tracepoint | AnyTracepoint | Kprobe | Uprobe)
+                    | (AnyTracepoint, Tracepoint | RawTracepoint)
+            )
+    }
+}
+
 impl Role {
+    /// Whether a sample with such a frame may be BPF's. Only the analyzer can tell if it is.
     pub fn involves_bpf(self) -> bool {
-        matches!(self, Self::Dispatch(_) | Self::Syscall)
+        matches!(self, Self::Dispatch(_) | Self::Syscall | Self::StatsClock)
     }
 }
 
@@ -59,7 +90,7 @@ const ROLES: &[(Role, &[&str])] = &[
         "perf_trace_del",
     ]),
     (Role::Dispatch(Hook::Any), &[
-        "trace_call_bpf*", "perf_trace_buf_*", "perf_trace_run_bpf_submit", "bpf_dispatcher_nop_func",
+        "trace_call_bpf*", "perf_trace_buf_*", "perf_trace_run_bpf_submit",
     ]),
     (Role::Dispatch(Hook::Tracepoint), &[
         "perf_trace_*", "do_perf_trace_*", "perf_syscall_enter", "perf_syscall_exit",
@@ -109,6 +140,12 @@ const ROLES: &[(Role, &[&str])] = &[
         "fred_extint", "el1h_64_irq*", "el1h_64_fiq*", "el0t_64_irq*", "el1_interrupt",
         "__do_softirq", "handle_softirqs", "do_softirq*",
     ]),
+    (Role::OtherTracer, &[
+        "__secure_computing", "__seccomp_filter", "__audit_syscall_*", "ptrace_notify",
+        "ptrace_report_syscall*", "ptrace_stop", "send_sigtrap", "do_trap", "get_signal",
+        "arch_do_signal_or_restart", "trace_event_raw_event_*", "ftrace_syscall_enter",
+        "ftrace_syscall_exit", "kprobe_trace_func", "uprobe_trace_func",
+    ]),
     (Role::StatsClock, &[
         "sched_clock", "sched_clock_noinstr", "native_sched_clock", "kvm_sched_clock_read",
     ]),
@@ -116,12 +153,41 @@ const ROLES: &[(Role, &[&str])] = &[
 
 /// The role of a kernel function. Suffixes that compilers add, such as `.isra.0`, are ignored.
 pub fn role(name: &str) -> Role {
-    let name = name.split('.').next().unwrap_or(name);
+    let name = without_suffix(name);
     let matches = |pattern: &&str| match pattern.strip_suffix('*') {
         Some(prefix) => name.starts_with(prefix),
         None => name == *pattern,
     };
     ROLES.iter().find(|(_, names)| names.iter().any(matches)).map_or(Role::Other, |entry| entry.0)
+}
+
+/// What the name of a dispatch function says of the events that it serves.
+pub fn traced(name: &str) -> Option<Traced<'_>> {
+    let name = without_suffix(name);
+    let has = |parts: &[&str]| parts.iter().any(|part| name.contains(part));
+    let class =
+        ["do_perf_trace_", "perf_trace_", "__bpf_trace_"].iter().find_map(|p| name.strip_prefix(p));
+    Some(if !matches!(role(name), Role::Dispatch(hook) if hook != Hook::Any) {
+        return None;
+    } else if has(&["syscall_enter", "syscall_trace_enter", "bpf_enter", "iter_sys_enter"]) {
+        Traced::Syscalls("sys_enter")
+    } else if has(&["syscall_exit", "syscall_trace_exit", "bpf_exit", "iter_sys_exit"]) {
+        Traced::Syscalls("sys_exit")
+    } else if let Some(event) = name.strip_prefix("__traceiter_") {
+        Traced::Event(event)
+    } else if let Some(class) = class {
+        Traced::Class(class)
+    } else if has(&["retprobe", "rethook", "handle_trampoline", "_ret_handler", "fprobe_return"]) {
+        Traced::Returns
+    } else if has(&["exc_debug", "sstep", "uprobe_dispatcher", "kprobe_dispatcher"]) {
+        Traced::Entries
+    } else {
+        return None;
+    })
+}
+
+fn without_suffix(name: &str) -> &str {
+    name.split('.').next().unwrap_or(name)
 }
 
 #[cfg(test)]

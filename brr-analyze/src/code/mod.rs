@@ -1,0 +1,1 @@
+//! The instructions of recorded programs, translated and native.

@@ -1,0 +1,5 @@
+//! The `annotate` command.
+
+use super::Subcommand;
+
+pub const COMMANDS: &[Subcommand] = &[];

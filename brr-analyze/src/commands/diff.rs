@@ -1,0 +1,5 @@
+//! The `diff` command.
+
+use super::Subcommand;
+
+pub const COMMANDS: &[Subcommand] = &[];

@@ -1,0 +1,5 @@
+//! The `export` command.
+
+use super::Subcommand;
+
+pub const COMMANDS: &[Subcommand] = &[];

@@ -1,0 +1,5 @@
+//! The `html` command.
+
+use super::Subcommand;
+
+pub const COMMANDS: &[Subcommand] = &[];

@@ -1,0 +1,5 @@
+//! The `latency` command.
+
+use super::Subcommand;
+
+pub const COMMANDS: &[Subcommand] = &[];

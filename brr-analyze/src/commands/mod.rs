@@ -1,0 +1,93 @@
+//! The command line. Each file of `queries/reports/` is a subcommand, and so is each entry of
+//! the modules' `COMMANDS`, which takes the place of a report of the same name.
+
+mod annotate;
+mod diff;
+mod export;
+mod html;
+mod latency;
+mod repair;
+mod report;
+mod share;
+mod sql;
+mod summary;
+mod tui;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{ArgMatches, Command};
+
+/// A subcommand that is more than one query.
+pub struct Subcommand {
+    pub command: fn() -> Command,
+    pub run: fn(&ArgMatches) -> Result<ExitCode>,
+}
+
+const MODULES: &[&[Subcommand]] = &[
+    summary::COMMANDS,
+    annotate::COMMANDS,
+    latency::COMMANDS,
+    sql::COMMANDS,
+    tui::COMMANDS,
+    html::COMMANDS,
+    diff::COMMANDS,
+    export::COMMANDS,
+    share::COMMANDS,
+    repair::COMMANDS,
+];
+
+const EXAMPLES: &str = "\
+Examples:
+  brr-analyze host.brr                       one screen: what costs most, and why
+  brr-analyze lines host.brr --prog 'xdp_*'  the hottest source lines of some programs
+  brr-analyze top *.brr --format json        several recordings, for a script
+  brr-analyze sql host.brr                   a SQL shell
+
+Exit codes: 0 done, 1 a check that you asked for failed, 2 an error.";
+
+fn written() -> impl Iterator<Item = &'static Subcommand> {
+    MODULES.iter().copied().flatten()
+}
+
+fn command() -> Command {
+    let mut subcommands: Vec<_> = written().map(|entry| (entry.command)()).collect();
+    for query in brr_queries::folder("reports").filter(|query| !query.hidden) {
+        if subcommands.iter().all(|command| command.get_name() != query.name) {
+            subcommands.push(report::command(query));
+        }
+    }
+    subcommands.sort_by(|a, b| a.get_name().cmp(b.get_name()));
+    summary::arguments(Command::new("brr-analyze"))
+        .version(env!("CARGO_PKG_VERSION"))
+        .about("Shows what the eBPF programs in a recording cost, and why")
+        .override_usage(
+            "brr-analyze [OPTIONS] <FILE>...\n       brr-analyze <COMMAND> [OPTIONS] <FILE>...",
+        )
+        .after_help(EXAMPLES)
+        .arg_required_else_help(true)
+        .args_conflicts_with_subcommands(true)
+        .subcommand_negates_reqs(true)
+        .subcommands(subcommands)
+}
+
+pub fn run() -> Result<ExitCode> {
+    let mut command = command();
+    let matches = command.get_matches_mut();
+    let Some((name, arguments)) = matches.subcommand() else {
+        summary::refuse_misspelt_command(&command, &matches)?;
+        return summary::run(&matches);
+    };
+    match written().find(|entry| (entry.command)().get_name() == name) {
+        Some(entry) => (entry.run)(arguments),
+        None => report::run(name, arguments),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_two_flags_of_a_command_clash() {
+        super::command().debug_assert();
+    }
+}

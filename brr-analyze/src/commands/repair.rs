@@ -1,0 +1,5 @@
+//! The `repair` command.
+
+use super::Subcommand;
+
+pub const COMMANDS: &[Subcommand] = &[];

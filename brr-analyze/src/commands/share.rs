@@ -1,0 +1,5 @@
+//! The `share` command.
+
+use super::Subcommand;
+
+pub const COMMANDS: &[Subcommand] = &[];

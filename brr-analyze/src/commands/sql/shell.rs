@@ -1,0 +1,143 @@
+//! The interactive shell.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use clap::ValueEnum;
+use rustyline::completion::Completer;
+use rustyline::error::ReadlineError;
+use rustyline::history::DefaultHistory;
+use rustyline::{CompletionType, Config, Context, Editor, Helper};
+
+use crate::inputs::closest;
+use crate::render::{self, Format, Output};
+use crate::session::{self, Session, relations};
+
+const HELP: &[(&str, &str)] = &[
+    (".tables", "List the tables and views"),
+    (".columns TABLE", "Say what the columns of one mean"),
+    (".format FORMAT", "Print as table, json, csv or markdown"),
+    (".help", "Show this"),
+    (".quit", "Leave; so does Ctrl-D"),
+];
+
+/// Completes the names of tables, columns and commands.
+struct Names(Vec<&'static str>);
+
+pub fn run(sessions: &[Session], mut output: Output) -> Result<()> {
+    let config = Config::builder().completion_type(CompletionType::List).build();
+    let mut editor = Editor::<Names, DefaultHistory>::with_config(config)?;
+    editor.set_helper(Some(Names::new()));
+    // The shell works without its history, so failures to keep it are not reported.
+    let history = history_file();
+    let _ = history.as_ref().map(|path| editor.load_history(path));
+    writeln!(io::stdout(), "End SQL with a semicolon. Tab completes names; .help lists commands.")?;
+
+    let mut entry = String::new();
+    loop {
+        match editor.readline(if entry.is_empty() { "brr> " } else { "...> " }) {
+            Ok(line) => entry = format!("{entry}\n{line}").trim().into(),
+            Err(ReadlineError::Interrupted) => entry.clear(),
+            Err(ReadlineError::Eof) => return Ok(()),
+            Err(error) => return Err(error.into()),
+        }
+        if matches!(entry.trim_end_matches(';'), ".quit" | ".exit" | "quit" | "exit" | "\\q") {
+            return Ok(());
+        }
+        if !entry.starts_with('.') && !session::is_complete(&entry) {
+            continue;
+        }
+        editor.add_history_entry(&entry)?;
+        let _ = history.as_ref().map(|path| editor.append_history(path));
+        if let Err(error) = obey(&std::mem::take(&mut entry), sessions, &mut output) {
+            render::error(&error);
+        }
+    }
+}
+
+fn obey(entry: &str, sessions: &[Session], output: &mut Output) -> Result<()> {
+    if !entry.starts_with('.') {
+        return super::execute(&session::parse(entry)?, sessions, output);
+    }
+    match entry.trim_end_matches(';').split_whitespace().collect::<Vec<_>>()[..] {
+        [".tables"] => describe(None)?,
+        [".columns" | ".tables" | ".schema", table] => describe(Some(table))?,
+        [".format", format] => {
+            output.format = Format::from_str(format, true).map_err(anyhow::Error::msg)?
+        }
+        [".help"] => write!(io::stdout(), "{}", render::definitions(HELP.iter().copied()))?,
+        _ => bail!("{entry} is not understood; .help lists the commands"),
+    }
+    Ok(())
+}
+
+/// Prints the columns of a table, or else the tables.
+pub fn describe(table: Option<&str>) -> Result<()> {
+    let (relations, mut out) = (relations(), io::stdout().lock());
+    let Some(table) = table else {
+        for kind in relations.chunk_by(|a, b| a.kind == b.kind) {
+            let entries =
+                kind.iter().map(|relation| (relation.name, first_sentence(relation.description)));
+            writeln!(out, "{}\n{}", render::bold(kind[0].kind), render::definitions(entries))?;
+        }
+        return Ok(());
+    };
+    let Some(relation) = relations.iter().find(|relation| relation.name == table) else {
+        let hint = closest(table, relations.iter().map(|relation| relation.name));
+        bail!(
+            "there is no table {table}{}",
+            hint.map_or(String::new(), |n| format!("; did you mean {n}?"))
+        );
+    };
+    for paragraph in relation.description.split("\n\n") {
+        writeln!(out, "{}\n", render::paragraph(paragraph))?;
+    }
+    Ok(write!(out, "{}", render::definitions(relation.columns.iter().copied()))?)
+}
+
+fn first_sentence(text: &str) -> &str {
+    let end = [". ", ".\n"].iter().filter_map(|stop| text.find(stop)).min();
+    end.map_or(text, |end| &text[..=end])
+}
+
+fn history_file() -> Option<PathBuf> {
+    Some(std::env::home_dir()?.join(".brr_history"))
+}
+
+impl Names {
+    fn new() -> Self {
+        let commands = HELP.iter().filter_map(|entry| entry.0.split([' ', '.']).nth(1));
+        let mut names: Vec<_> = commands.collect();
+        for relation in relations() {
+            names.push(relation.name);
+            names.extend(relation.columns.iter().map(|column| column.0));
+        }
+        names.sort_unstable();
+        names.dedup();
+        Self(names)
+    }
+}
+
+impl Completer for Names {
+    type Candidate = String;
+
+    fn complete(
+        &self,
+        line: &str,
+        cursor: usize,
+        _: &Context,
+    ) -> rustyline::Result<(usize, Vec<String>)> {
+        let start =
+            line[..cursor].trim_end_matches(|c: char| c.is_alphanumeric() || c == '_').len();
+        let names = self.0.iter().filter(|name| name.starts_with(&line[start..cursor]));
+        Ok((start, names.map(ToString::to_string).collect()))
+    }
+}
+
+impl rustyline::hint::Hinter for Names {
+    type Hint = String;
+}
+impl rustyline::highlight::Highlighter for Names {}
+impl rustyline::validate::Validator for Names {}
+impl Helper for Names {}

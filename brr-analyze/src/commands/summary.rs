@@ -1,0 +1,156 @@
+//! One screen: what costs most, and why. Each part is the head of a report.
+
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use clap::{ArgMatches, Args, Command, FromArgMatches};
+
+use super::Subcommand;
+use crate::inputs::{Inputs, closest};
+use crate::render::{self, Format, Output};
+use crate::report::Report;
+use crate::rows::{Column, Rows, Value};
+use crate::session::Session;
+
+pub const COMMANDS: &[Subcommand] = &[Subcommand { command, run }];
+
+struct Part {
+    report: &'static str,
+    title: &'static str,
+    rows: usize,
+    /// The report's columns that the summary has no room for.
+    without: &'static [&'static str],
+}
+
+const PARTS: &[Part] = &[
+    Part {
+        report: "top",
+        title: "Programs",
+        rows: 5,
+        without: &["type", "self_samples", "attach"],
+    },
+    Part {
+        report: "lines",
+        title: "Hottest lines",
+        rows: 5,
+        without: &["prog_id", "function", "program_pct", "self_samples"],
+    },
+    Part {
+        report: "helpers",
+        title: "Kernel functions under them",
+        rows: 3,
+        without: &["prog_id", "program_pct", "source"],
+    },
+    Part { report: "hooks", title: "Hooks, with their dispatch", rows: 3, without: &["programs"] },
+    Part { report: "syscalls", title: "bpf() calls", rows: 2, without: &[] },
+];
+
+fn command() -> Command {
+    arguments(Command::new("summary")).about("One screen: what costs most, and why (the default)")
+}
+
+pub fn arguments(command: Command) -> Command {
+    Output::augment_args(Inputs::augment_args(command))
+}
+
+/// `brr-analyze topp x.brr` would otherwise complain of a missing file.
+pub fn refuse_misspelt_command(command: &Command, arguments: &ArgMatches) -> Result<()> {
+    let first = arguments.get_one::<PathBuf>("files").filter(|path| !path.exists());
+    let word = first.and_then(|path| path.to_str()).filter(|word| !word.contains(['.', '/']));
+    let names = command.get_subcommands().map(Command::get_name);
+    match word.and_then(|word| Some((word, closest(word, names)?))) {
+        Some((word, name)) if word == name => {
+            bail!("the command {name} must come before any option")
+        }
+        Some((word, name)) => bail!("{word} is neither a file nor a command; did you mean {name}?"),
+        None => Ok(()),
+    }
+}
+
+pub fn run(arguments: &ArgMatches) -> Result<ExitCode> {
+    let output = Output::from_arg_matches(arguments)?;
+    let sessions = Inputs::from_arg_matches(arguments)?.open()?;
+    if output.format.is_data() {
+        output.print(&Rows::of_each(&sessions, as_data)?)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let mut out = BufWriter::new(io::stdout().lock());
+    for (index, session) in sessions.iter().enumerate() {
+        if index > 0 {
+            writeln!(out)?;
+        }
+        write(&mut out, session, &output)?;
+        out.flush()?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn write(out: &mut impl Write, session: &Session, output: &Output) -> Result<()> {
+    let markdown = output.format == Format::Markdown;
+    let mut sentences = Report::named("headline")?.rows(session)?.sentences();
+    if markdown {
+        // A pasted summary must not lose its caveats.
+        sentences.extend(session.warnings()?.iter().map(|warning| format!("Warning: {warning}")));
+    }
+    for sentence in sentences {
+        match markdown {
+            true => writeln!(out, "- {}", render::markdown_text(&sentence))?,
+            false => writeln!(out, "{}", render::paragraph(&sentence))?,
+        }
+    }
+    for part in PARTS {
+        let mut rows = part.rows(session)?;
+        let all = rows.values.len();
+        let limit = output.limit.unwrap_or(part.rows);
+        if all == 0 {
+            continue;
+        }
+        for column in &mut rows.columns {
+            column.detail |= part.without.contains(&column.name.as_str());
+        }
+        let more =
+            if (1..all).contains(&limit) { format!("{limit} of {all}; ") } else { String::new() };
+        match markdown {
+            true => writeln!(out, "\n### {}\n", part.title)?,
+            false => {
+                writeln!(out, "\n{} ({more}brr-analyze {})", render::bold(part.title), part.report)?
+            }
+        }
+        Output { limit: Some(limit), ..output.clone() }.write(out, &rows)?;
+    }
+    Ok(())
+}
+
+impl Part {
+    /// The report's rows that show activity.
+    fn rows(&self, session: &Session) -> Result<Rows> {
+        let mut rows = Report::named(self.report)?.rows(session)?;
+        rows.retain(|row| {
+            ["samples", "runs", "events"].iter().any(|c| row.get(c).as_f64() > Some(0.0))
+        });
+        Ok(rows)
+    }
+}
+
+/// The rows of all parts in one table, with the column `report` to tell them apart.
+fn as_data(session: &Session) -> Result<Rows> {
+    let mut all = Rows::default();
+    let breakdown = Report::named("breakdown")?.rows(session).map(|rows| ("breakdown", rows));
+    let parts = PARTS.iter().map(|part| Ok((part.report, part.rows(session)?)));
+    for part in std::iter::once(breakdown).chain(parts) {
+        let (report, mut rows) = part?;
+        rows.prepend("report", report);
+        for column in &rows.columns {
+            if all.columns.iter().all(|known| known.name != column.name) {
+                all.columns.push(Column::named(&column.name));
+            }
+        }
+        let aligned =
+            rows.iter().map(|row| all.columns.iter().map(|c| row.get(&c.name).clone()).collect());
+        all.values.extend(aligned);
+    }
+    all.values.iter_mut().for_each(|row| row.resize(all.columns.len(), Value::Null));
+    Ok(all)
+}

@@ -1,0 +1,5 @@
+//! The `tui` command.
+
+use super::Subcommand;
+
+pub const COMMANDS: &[Subcommand] = &[];

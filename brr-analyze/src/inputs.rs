@@ -1,0 +1,73 @@
+//! From the files on a command line to sessions.
+
+use std::io::{IsTerminal, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use brr_format::Recording;
+use brr_format::tables::Program;
+
+use crate::render;
+use crate::session::{Filters, Session};
+
+/// The arguments of every command that reads recordings.
+#[derive(Clone, Debug, clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct Inputs {
+    /// Recordings, or - for standard input
+    #[arg(value_name = "FILE", required = true)]
+    pub files: Vec<PathBuf>,
+    #[command(flatten)]
+    pub filters: Filters,
+}
+
+impl Inputs {
+    /// One session for each file. Warnings about the data go to standard error.
+    pub fn open(&self) -> Result<Vec<Session>> {
+        let session = |path: &PathBuf| {
+            let name = path.display().to_string();
+            Session::new(&name, read(path)?, &self.filters).context(name)
+        };
+        let sessions = self.files.iter().map(session).collect::<Result<Vec<_>>>()?;
+        self.refuse_unmatched_programs(&sessions)?;
+        for session in &sessions {
+            for warning in session.warnings().with_context(|| session.name().to_owned())? {
+                render::warn(&session.label(&warning, &sessions));
+            }
+        }
+        Ok(sessions)
+    }
+
+    /// A `--prog` that matches nothing is more likely a slip than a question.
+    fn refuse_unmatched_programs(&self, sessions: &[Session]) -> Result<()> {
+        for pattern in &self.filters.programs {
+            let programs = || sessions.iter().flat_map(Session::programs);
+            if !programs().any(|program| pattern.matches(program)) {
+                let names = programs().map(|program: &Program| program.name.as_str());
+                let hint = match closest(&pattern.to_string(), names) {
+                    Some(name) => format!("did you mean {name}?"),
+                    None => "`brr-analyze inventory` lists them".into(),
+                };
+                bail!("no program matches --prog {pattern}; {hint}");
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Opens one recording; `-` is standard input.
+pub fn read(path: &Path) -> Result<Recording> {
+    if path != Path::new("-") {
+        return Recording::open(path).with_context(|| format!("cannot open {}", path.display()));
+    }
+    ensure!(!std::io::stdin().is_terminal(), "- needs a recording piped to standard input");
+    let mut bytes = Vec::new();
+    std::io::stdin().read_to_end(&mut bytes).context("cannot read standard input")?;
+    Recording::from_bytes(bytes.into()).context("cannot open standard input")
+}
+
+/// The name that a mistyped one most likely stands for.
+pub fn closest<'a>(typed: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let scored = names.map(|name| (strsim::jaro_winkler(typed, name), name));
+    scored.filter(|entry| entry.0 > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|entry| entry.1)
+}

@@ -1,0 +1,118 @@
+//! Rows in aligned columns, for a terminal or for Markdown.
+
+use std::io::{self, Write};
+
+use unicode_width::UnicodeWidthStr;
+
+use super::text::{bold, markdown_text, plain, shorten, wrap};
+use super::units::{cell, header};
+use crate::rows::{Rows, Value};
+
+const GAP: &str = "  ";
+/// Text is not shortened below this width, at which it would say nothing.
+const NARROWEST_TEXT: usize = 12;
+
+pub(super) struct Table {
+    columns: Vec<Cells>,
+    /// A report of one row that is too wide reads better with a line for each column.
+    may_turn: bool,
+}
+
+struct Cells {
+    /// The header, then the rows.
+    lines: Vec<String>,
+    numeric: bool,
+    width: usize,
+}
+
+impl Table {
+    /// A report loses its details and its empty columns unless `wide`, and its numbers get
+    /// units. The result of a user's own SQL is shown as it is.
+    pub fn new(rows: &Rows, shown: &[Vec<Value>], wide: bool) -> Self {
+        let is_report = rows.query.is_some();
+        let mut columns = Vec::new();
+        for (index, column) in rows.columns.iter().enumerate() {
+            let values = || shown.iter().map(|row| &row[index]);
+            if !wide && (column.detail || is_report && values().all(Value::is_null)) {
+                continue;
+            }
+            let numeric = values().any(Value::is_number);
+            let text = |value: &Value| match value {
+                Value::String(text) if wide || !is_report => plain(text).into(),
+                Value::Null if is_report && !numeric => String::new(),
+                value if is_report => cell(&column.name, value),
+                value => plain(&value.to_string()).into(),
+            };
+            let header = if is_report { header(column) } else { plain(&column.name).into() };
+            let lines: Vec<_> = std::iter::once(header).chain(values().map(text)).collect();
+            let width = lines.iter().map(|line| line.width()).max().unwrap_or(0);
+            columns.push(Cells { lines, numeric, width });
+        }
+        Self { may_turn: is_report && shown.len() == 1 && columns.len() > 12, columns }
+    }
+
+    pub fn write(mut self, out: &mut impl Write, width: Option<usize>) -> io::Result<()> {
+        if self.may_turn {
+            return self.write_turned(out, width.unwrap_or(usize::MAX));
+        }
+        if let Some(width) = width {
+            self.fit(width);
+        }
+        for row in 0..self.height() {
+            let cells: Vec<_> = self.columns.iter().map(|column| column.padded(row)).collect();
+            let line = cells.join(GAP);
+            writeln!(
+                out,
+                "{}",
+                if row == 0 { bold(line.trim_end()) } else { line.trim_end().into() }
+            )?;
+        }
+        Ok(())
+    }
+
+    pub fn write_markdown(&self, out: &mut impl Write) -> io::Result<()> {
+        for row in 0..self.height() {
+            let cells: Vec<_> = self.columns.iter().map(|c| markdown_text(&c.lines[row])).collect();
+            writeln!(out, "| {} |", cells.join(" | "))?;
+            if row == 0 {
+                let rules = self.columns.iter().map(|c| if c.numeric { "---:" } else { "---" });
+                writeln!(out, "| {} |", rules.collect::<Vec<_>>().join(" | "))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn write_turned(&self, out: &mut impl Write, width: usize) -> io::Result<()> {
+        let names = self.columns.iter().map(|column| column.lines[0].width()).max().unwrap_or(0);
+        for column in &self.columns {
+            let name = bold(&format!("{:names$}", column.lines[0]));
+            writeln!(out, "{name}{GAP}{}", wrap(&column.lines[1], names + GAP.len(), width))?;
+        }
+        Ok(())
+    }
+
+    fn height(&self) -> usize {
+        self.columns.first().map_or(0, |column| column.lines.len())
+    }
+
+    /// Narrows the widest text until the table fits. Numbers are never cut.
+    fn fit(&mut self, width: usize) {
+        for column in self.columns.iter_mut().filter(|column| !column.numeric) {
+            column.width = column.width.min(width);
+        }
+        let total: usize = self.columns.iter().map(|column| column.width + GAP.len()).sum();
+        for _ in width + GAP.len()..total {
+            let texts = self.columns.iter_mut().filter(|c| !c.numeric && c.width > NARROWEST_TEXT);
+            let Some(widest) = texts.max_by_key(|column| column.width) else { break };
+            widest.width -= 1;
+        }
+    }
+}
+
+impl Cells {
+    fn padded(&self, row: usize) -> String {
+        let text = shorten(&self.lines[row], self.width);
+        let padding = " ".repeat(self.width.saturating_sub(text.width()));
+        if self.numeric { padding + &text } else { text.into_owned() + &padding }
+    }
+}

@@ -1,0 +1,149 @@
+//! The result of a query, apart from how it is shown.
+
+use anyhow::Result;
+use brr_queries::Query;
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::{DataType, Float64Type, Int64Type, Schema, UInt64Type};
+use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
+pub use serde_json::Value;
+
+use crate::session::Session;
+
+#[derive(Clone, Debug, Default)]
+pub struct Rows {
+    pub columns: Vec<Column>,
+    /// Each row has one value for each column.
+    pub values: Vec<Vec<Value>>,
+    /// The report that they come from. Without one, tables show every column, as it is.
+    pub query: Option<&'static Query>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Column {
+    pub name: String,
+    /// For a table's header, where the name doesn't say enough.
+    pub unit: Option<String>,
+    /// Tables show it only with `--wide`.
+    pub detail: bool,
+}
+
+/// One of [`Rows`].
+#[derive(Clone, Copy)]
+pub struct Row<'a> {
+    columns: &'a [Column],
+    values: &'a [Value],
+}
+
+impl Rows {
+    /// No rows yet.
+    pub fn new(schema: &Schema) -> Self {
+        let columns = schema.fields().iter().map(|field| Column::named(field.name())).collect();
+        Self { columns, ..Self::default() }
+    }
+
+    /// The rows of each recording in turn. Where there are several, the columns `recording` and
+    /// `host` tell them apart.
+    pub fn of_each(sessions: &[Session], rows: impl Fn(&Session) -> Result<Self>) -> Result<Self> {
+        let mut all = Self::default();
+        for session in sessions {
+            let mut rows = rows(session)?;
+            if sessions.len() > 1 {
+                rows.add_origin(session);
+            }
+            all.values.append(&mut rows.values);
+            all = Self { values: all.values, ..rows };
+        }
+        Ok(all)
+    }
+
+    /// Adds the columns `recording` and `host`, unless a query gave them.
+    pub fn add_origin(&mut self, session: &Session) {
+        self.prepend("host", session.recording().manifest().host.name.as_str());
+        self.prepend("recording", session.name());
+    }
+
+    /// Adds a first column that has the same value in every row, unless there is one of that name.
+    pub fn prepend(&mut self, name: &str, value: &str) {
+        if self.columns.iter().all(|column| column.name != name) {
+            self.columns.insert(0, Column::named(name));
+            self.values.iter_mut().for_each(|row| row.insert(0, value.into()));
+        }
+    }
+
+    pub fn append(&mut self, batch: &RecordBatch) -> Result<()> {
+        let first = self.values.len();
+        self.values.resize_with(first + batch.num_rows(), Vec::new);
+        for array in batch.columns() {
+            self.values[first..].iter_mut().zip(values(array)?).for_each(|(row, v)| row.push(v));
+        }
+        Ok(())
+    }
+
+    /// Takes the units and the choice of columns from a query's header.
+    pub fn describe(&mut self, query: &'static Query) {
+        self.query = Some(query);
+        for column in &mut self.columns {
+            if let Some(declared) = query.columns.iter().find(|c| c.name == column.name) {
+                (column.unit, column.detail) = (declared.unit.clone(), declared.detail);
+            }
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Row<'_>> {
+        self.values.iter().map(|values| Row { columns: &self.columns, values })
+    }
+
+    pub fn retain(&mut self, keep: impl Fn(Row) -> bool) {
+        self.values.retain(|values| keep(Row { columns: &self.columns, values }));
+    }
+
+    /// The text in the first column.
+    pub fn sentences(&self) -> Vec<String> {
+        self.values.iter().filter_map(|row| Some(row.first()?.as_str()?.to_owned())).collect()
+    }
+}
+
+impl Column {
+    pub fn named(name: &str) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+}
+
+impl<'a> Row<'a> {
+    /// Null where there is no such column.
+    pub fn get(self, column: &str) -> &'a Value {
+        let index = self.columns.iter().position(|candidate| candidate.name == column);
+        index.and_then(|index| self.values.get(index)).unwrap_or(&Value::Null)
+    }
+}
+
+/// Numbers, truth values and lists stay what they are; anything else becomes text.
+fn values(array: &ArrayRef) -> Result<Vec<Value>> {
+    fn all<T: Into<Value>>(values: impl IntoIterator<Item = Option<T>>) -> Vec<Value> {
+        values.into_iter().map(Value::from).collect()
+    }
+    Ok(match array.data_type() {
+        DataType::Boolean => all(array.as_boolean()),
+        DataType::UInt64 => all(array.as_primitive::<UInt64Type>()),
+        DataType::Dictionary(_, inner) => values(&cast(array, inner)?)?,
+        DataType::List(_) => {
+            let lists =
+                array.as_list::<i32>().iter().map(|list| list.as_ref().map(values).transpose());
+            all(lists.collect::<Result<Vec<_>>>()?)
+        }
+        kind if kind.is_integer() => {
+            all(cast(array, &DataType::Int64)?.as_primitive::<Int64Type>())
+        }
+        kind if kind.is_numeric() => {
+            all(cast(array, &DataType::Float64)?.as_primitive::<Float64Type>())
+        }
+        _ => {
+            let formatter = ArrayFormatter::try_new(array, &FormatOptions::default())?;
+            let nulls = array.logical_nulls();
+            let valid = |row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
+            let text = |row| valid(row).then(|| formatter.value(row).try_to_string()).transpose();
+            all((0..array.len()).map(text).collect::<Result<Vec<_>, _>>()?)
+        }
+    })
+}

@@ -1,0 +1,169 @@
+//! One recording as a read-only SQL database.
+//!
+//! A table, view or derived table is set up when a query first names it, so each command pays
+//! only for what it reads.
+
+mod catalog;
+mod derive;
+mod facts;
+mod filters;
+mod members;
+mod statements;
+
+use std::cell::OnceCell;
+use std::ops::RangeInclusive;
+use std::sync::{Arc, LazyLock};
+
+use anyhow::{Context, Result};
+use brr_format::Recording;
+use brr_format::Row as _;
+use brr_format::tables::{self, Program, Sample};
+use datafusion::arrow::array::RecordBatch;
+use datafusion::execution::context::SQLOptions;
+use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
+use datafusion::sql::parser::Statement;
+use futures::StreamExt;
+use tokio::runtime::Runtime;
+
+pub use self::catalog::relations;
+pub(crate) use self::derive::derived;
+pub use self::derive::{Cell, Derived};
+pub use self::filters::{Filters, parse_duration_ns};
+pub use self::statements::{bind, is_complete, parse};
+use crate::attribution::Attribution;
+use crate::render::Progress;
+use crate::rows::Rows;
+
+/// Below this size of `samples`, handing work to other threads costs more than it saves.
+const PARALLEL_BYTES: usize = 1 << 20;
+
+static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(Runtime::new);
+
+pub struct Session {
+    name: String,
+    recording: Recording,
+    filters: Filters,
+    programs: Vec<Program>,
+    /// The ids of the intervals that `--from` and `--to` leave.
+    window: Option<RangeInclusive<i64>>,
+    context: SessionContext,
+    attribution: OnceCell<Attribution>,
+}
+
+impl Session {
+    /// `name` stands for the recording in messages and in the column `recording`.
+    pub fn new(name: &str, recording: Recording, filters: &Filters) -> Result<Self> {
+        let mut config = SessionConfig::new();
+        let members = recording.members(Sample::TABLE);
+        if members.iter().map(|member| member.data.len()).sum::<usize>() < PARALLEL_BYTES {
+            config = config.with_target_partitions(1);
+        }
+        config.options_mut().sql_parser.map_string_types_to_utf8view = false;
+        let context = SessionContext::new_with_config(config);
+        let mut programs: Vec<Program> = recording.rows()?;
+        for program in programs.iter_mut().filter(|program| program.name.is_empty()) {
+            program.name = format!("prog_{}", program.tag);
+        }
+        context.register_udf(filters.chosen_function(&programs));
+        context.register_udf(crate::render::pretty_function());
+        Ok(Self {
+            name: name.into(),
+            window: filters.window(&recording)?,
+            filters: filters.clone(),
+            attribution: OnceCell::new(),
+            recording,
+            programs,
+            context,
+        })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The whole recording, whatever the filters.
+    pub fn recording(&self) -> &Recording {
+        &self.recording
+    }
+
+    pub fn filters(&self) -> &Filters {
+        &self.filters
+    }
+
+    /// Every program, whatever the filters. One without a name is called after its tag.
+    pub fn programs(&self) -> &[Program] {
+        &self.programs
+    }
+
+    /// Who owns each stack.
+    pub fn attribution(&self) -> Result<&Attribution> {
+        if let Some(attribution) = self.attribution.get() {
+            return Ok(attribution);
+        }
+        let attribution = Attribution::new(&self.recording, &self.programs)?;
+        Ok(self.attribution.get_or_init(|| attribution))
+    }
+
+    /// Runs one statement. [`bind`] fills values into it.
+    pub fn query(&self, sql: &str) -> Result<Rows> {
+        self.rows(statements::parse_one(sql)?)
+    }
+
+    pub fn rows(&self, statement: Statement) -> Result<Rows> {
+        let _progress = Progress::start(&self.name);
+        let (mut rows, batches) = self.stream(statement)?;
+        for batch in batches {
+            rows.append(&batch?)?;
+        }
+        Ok(rows)
+    }
+
+    /// The columns of a statement's result, and its rows as they come.
+    pub fn stream(
+        &self,
+        statement: Statement,
+    ) -> Result<(Rows, impl Iterator<Item = Result<RecordBatch>> + use<>)> {
+        let mut stream = wait(self.plan(statement)?.execute_stream())??;
+        let columns = Rows::new(&stream.schema());
+        let mut next = move || Ok(wait(stream.next())?.transpose()?);
+        Ok((columns, std::iter::from_fn(move || next().transpose())))
+    }
+
+    /// What is wrong with the data, a sentence each.
+    pub fn warnings(&self) -> Result<Vec<String>> {
+        let mut warnings = self.recording.damage().to_vec();
+        for check in brr_queries::folder("warnings") {
+            let rows = self.query(check.sql).with_context(|| format!("checking {}", check.name))?;
+            warnings.extend(rows.sentences());
+        }
+        Ok(warnings)
+    }
+
+    /// A sentence about this recording, which names it where there are others.
+    pub fn label(&self, sentence: &str, among: &[Self]) -> String {
+        if among.len() > 1 { format!("{}: {sentence}", self.name) } else { sentence.into() }
+    }
+
+    fn plan(&self, statement: Statement) -> Result<DataFrame> {
+        statements::refuse_writes(&statement)?;
+        for table in datafusion::sql::resolve::resolve_table_references(&statement, true)?.0 {
+            self.register(table.table())?;
+        }
+        let state = self.context.state();
+        let plan = wait(state.statement_to_plan(statement))??;
+        let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false);
+        read_only.with_allow_statements(false).verify_plan(&plan)?;
+        Ok(DataFrame::new(state, plan))
+    }
+
+    fn stored(&self, name: &str) -> Option<Arc<members::Members>> {
+        let table = tables::named(name)?;
+        Some(Arc::new(members::Members::new(table, &self.recording, self.window.clone())))
+    }
+}
+
+fn wait<T>(future: impl Future<Output = T>) -> Result<T> {
+    let runtime =
+        RUNTIME.as_ref().map_err(|error| anyhow::anyhow!("cannot start threads: {error}"))?;
+    Ok(runtime.block_on(future))
+}

@@ -1,0 +1,42 @@
+-- The kernel functions that programs call, by line.
+--
+-- Each row is a helper, kfunc or map function that a line called, with all that it called in turn.
+-- `stacks` shows what is under it.
+--
+-- @option by line|program|function = line: Add up each kernel function by this.
+-- @column program: The program.
+-- @column prog_id: Its id.
+-- @column file: The source file of the call.
+-- @column line: Its line.
+-- @column offset: Where there is no line: the call's return offset in the native code.
+-- @column kernel_function: The function called.
+-- @column cpu_pct: Its CPU time as a percentage of one CPU.
+-- @column program_pct [% of prog]: The same as a percentage of the program's.
+-- @column samples: The samples in it and under it.
+-- @column source: The text of the line.
+-- @detail function: The calling function of the program.
+-- @detail cpu_ns: Its CPU time.
+-- @limit 30
+-- @empty No sample fell in kernel code called by a BPF program.
+with calls as (
+    select
+        case when $by <> 'function' then program end as program,
+        case when $by <> 'function' then prog_id end as prog_id,
+        case when $by = 'line' then function end as function,
+        case when $by = 'line' then file end as file,
+        case when $by = 'line' then line end as line,
+        case when $by = 'line' and line is null then byte_offset end as place,
+        case when $by = 'line' then source end as source,
+        kernel_function, cpu_pct, cpu_ns, weighted_period, samples,
+        sum(weighted_period) over (partition by prog_id) as program_weight
+    from stack_costs
+    where category = 'program' and chosen(prog_id)
+)
+select program, prog_id, file, line, place as "offset", kernel_function, sum(cpu_pct) as cpu_pct,
+    case when prog_id is not null then 100 * sum(weighted_period) / nullif(max(program_weight), 0) end
+        as program_pct,
+    sum(samples) as samples, min(source) as source, function, sum(cpu_ns) as cpu_ns
+from calls
+where kernel_function is not null
+group by program, prog_id, function, file, line, place, kernel_function
+order by round(sum(weighted_period)) desc, prog_id, function, file, line, place, kernel_function

@@ -1,0 +1,56 @@
+-- What was recorded, where and how, and how good the data is.
+--
+-- @column host: The host's name.
+-- @column kernel: Its kernel's release.
+-- @column arch: Its architecture.
+-- @column cpu_model: The model of its CPUs.
+-- @column cpus: How many were online.
+-- @column clock_source: The kernel's clock source, which sets the cost of a clock read.
+-- @column started: When recording began, in UTC.
+-- @column duration_ns: The time analyzed.
+-- @column complete: Whether the recorder closed the file, and none of it is damaged.
+-- @column stop_reason: Why the recorder stopped.
+-- @column events: The sampled events, with their rates.
+-- @column stats: The recorder's `--stats`.
+-- @column samples: All samples delivered, of all events.
+-- @column kept_samples: Those kept with their stacks. The others were only counted.
+-- @column lost_samples: The samples that the kernel dropped because a ring was full.
+-- @column throttles: How often the kernel paused sampling.
+-- @column programs: The programs seen, without the recorder's own.
+-- @column maps: The maps seen.
+-- @column links: The attachments seen.
+-- @column recorder_cpu_pct [% of 1 CPU, recorder]: The recorder's process, as a percentage of one CPU.
+-- @column recorder_memory_bytes: The most memory that it had resident at the end of an interval.
+-- @column unavailable: What the recorder would have used, and why it could not.
+-- @column redactions: What was removed from this copy for sharing.
+-- @column synthetic: Which of the data was made up, if any.
+-- @column note: The recorder's `--note`.
+-- @column command_line: The recorder's arguments.
+-- @column tool_version: The recorder's version.
+-- @column recording_id: A random id of the file.
+-- @detail run_id: A random id, shared by the files that one recorder rotated through.
+-- @detail format_version: The version of the file format.
+-- @detail mitigations: The kernel's word on each CPU vulnerability that affects the host.
+with sampled as (
+    select coalesce(sum(t.samples), 0) as samples, coalesce(sum(t.kept_samples), 0) as kept_samples,
+        string_agg(concat(e.name, ' at ' || e.frequency_hz || ' Hz'), ', ' order by e.event_id) as events
+    from events e join event_totals t on t.event_id = e.event_id
+), faults as (
+    select sum(lost_samples) as lost_samples, sum(throttles) as throttles, sum(cpu_ns) as cpu_ns,
+        max(rss_bytes) as rss_bytes
+    from health
+), said as (
+    select
+        string_agg(case when kind = 'unavailable' then subject || ': ' || text end, '; ') as unavailable,
+        string_agg(case when kind = 'redaction' then text end, '; ') as redactions,
+        string_agg(case when kind = 'mitigation' then subject || ': ' || text end, '; ') as mitigations
+    from remarks
+)
+select host, kernel, arch, cpu_model, cpus, clock_source, started, duration_ns, complete, stop_reason,
+    events, stats, samples, kept_samples, lost_samples, throttles,
+    (select count(*) from programs where not recorder) as programs,
+    (select count(*) from maps) as maps, (select count(*) from links) as links,
+    100.0 * cpu_ns / nullif(duration_ns, 0) as recorder_cpu_pct, rss_bytes as recorder_memory_bytes,
+    unavailable, redactions, synthetic, note, command_line, tool_version, recording_id, run_id,
+    format_version, mitigations
+from recording cross join sampled cross join faults cross join said

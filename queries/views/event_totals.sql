@@ -1,0 +1,37 @@
+-- Each event's samples, kept or not, and how its periods turn into time.
+--
+-- @column event_id: The event.
+-- @column name: Its name.
+-- @column times: Whether it is the one event that reports of time go by.
+-- @column samples: All samples delivered.
+-- @column kept_samples: Those in `samples`.
+-- @column period: The sum of the periods of all.
+-- @column unit_ns: The CPU time that one unit of a period stands for: 1 for a clock, and for cycles
+--   the CPUs' busy time over all cycles. Null unless `times`.
+-- @column unit_pct: The same as a percentage of one CPU over the time analyzed.
+-- @cache
+with sums as (
+    select event_id, sum(samples) as samples, sum(kept) as kept, sum(period) as period
+    from (
+        select event_id, samples, samples as kept, period from stack_sums
+        union all
+        select event_id, samples, 0 as kept, period from sample_counts
+    )
+    group by event_id
+), busy as (
+    select sum(cast(value as double)) as busy_ns
+    from recording cross join counter_deltas
+    where event = 'busy'
+        and (only_cpus is null or strpos(',' || only_cpus || ',', concat(',', cpu, ',')) > 0)
+), units as (
+    select e.event_id, e.name, e.times, coalesce(s.samples, 0) as samples,
+        coalesce(s.kept, 0) as kept_samples, s.period, r.duration_ns,
+        case
+            when e.times and e.measures = 'time' then 1.0
+            when e.times then busy_ns / nullif(s.period, 0)
+        end as unit_ns
+    from events e left join sums s on s.event_id = e.event_id cross join busy cross join recording r
+)
+select event_id, name, times, samples, kept_samples, period, unit_ns,
+    100 * unit_ns / nullif(duration_ns, 0) as unit_pct
+from units

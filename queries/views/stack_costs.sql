@@ -1,0 +1,29 @@
+-- The rows of `stack_totals` for the event that measures time. Reports of time start here.
+--
+-- @column stack_id: The stack.
+-- @column event_id: The sampled event.
+-- @column category: As in `attribution`.
+-- @column stats_clock: As in `attribution`.
+-- @column prog_id: As in `attribution`.
+-- @column program: As in `attribution`.
+-- @column function_id: As in `attribution`.
+-- @column function: As in `attribution`.
+-- @column depth: As in `attribution`.
+-- @column byte_offset: As in `attribution`.
+-- @column code_offset: As in `attribution`.
+-- @column skid: As in `attribution`.
+-- @column in_program: As in `attribution`.
+-- @column file: As in `attribution`.
+-- @column line: As in `attribution`.
+-- @column col: As in `attribution`.
+-- @column source: As in `attribution`.
+-- @column kernel_function: As in `attribution`.
+-- @column leaf_function: As in `attribution`.
+-- @column hook: As in `attribution`.
+-- @column hook_set_id: As in `attribution`.
+-- @column samples: How many samples.
+-- @column period: The sum of their periods.
+-- @column weighted_period: As in `stack_totals`.
+-- @column cpu_ns: The CPU time that they stand for.
+-- @column cpu_pct: The same as a percentage of one CPU.
+select * except (times) from stack_totals where times
