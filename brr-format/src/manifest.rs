@@ -19,6 +19,8 @@ pub struct Manifest {
     pub start_ns: i64,
     /// The same moment, in nanoseconds since 1970 UTC.
     pub start_unix_ns: i64,
+    /// The recorder's own process, so that what it causes is told apart.
+    pub recorder_pid: Option<i64>,
     pub host: Host,
     /// The sampled events. The first one measures time, unless `-e` named none that does.
     pub events: Vec<Event>,
