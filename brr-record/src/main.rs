@@ -1,5 +1,43 @@
+//! Records what the eBPF programs on a Linux host cost.
+
+/// Writes a line to stderr. A closed terminal must not end a recording, so failure is ignored.
+macro_rules! say {
+    ($($argument:tt)*) => { $crate::session::status::say(&format!($($argument)*)) };
+}
+
 mod binary;
+mod check;
+mod cli;
 mod events;
+mod kernel;
+mod output;
+mod session;
 mod sources;
 
-fn main() {}
+use std::io;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+use crate::cli::{Action, Cli};
+
+fn main() -> ExitCode {
+    run(Cli::parse()).unwrap_or_else(|error| {
+        match error.chain().find_map(|cause| cause.downcast_ref::<io::Error>()?.raw_os_error()) {
+            Some(libc::EPIPE) => return ExitCode::SUCCESS,
+            Some(libc::EMFILE) => say!("error: {error:#}; raise the limit with `ulimit -n`, or cover fewer CPUs with -C"),
+            _ => say!("error: {error:#}"),
+        }
+        ExitCode::from(2)
+    })
+}
+
+fn run(cli: Cli) -> Result<ExitCode> {
+    match cli.action {
+        None => session::record(&cli.record),
+        Some(Action::Check) => check::report(),
+        Some(Action::Events(args)) => events::list(&args).map(|()| ExitCode::SUCCESS),
+        Some(Action::Functions(args)) => binary::list(&args).map(|()| ExitCode::SUCCESS),
+    }
+}

@@ -1,7 +1,15 @@
-//! Kernel to rows. Each source measures one thing; the session drives them all alike.
+//! Kernel to rows. Each source measures one thing, and the session drives them.
+//!
+//! Those that depend on no other are a [`Source`]. Samples, programs, attachments, statistics and
+//! threads must be read in a certain order, which the session's `Capture` keeps.
 
+pub mod attachments;
 pub mod counters;
+pub mod programs;
+pub mod samples;
 pub mod spans;
+pub mod stats;
+pub mod threads;
 
 use std::time::Duration;
 

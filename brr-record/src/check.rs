@@ -1,0 +1,148 @@
+//! What this host supports. The same checks run before each recording, so that what is missing is
+//! named before anything is written.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::thread::CapabilitySet;
+
+use crate::kernel::bpf::{self, Kind};
+use crate::kernel::ring::Ring;
+use crate::kernel::{cpus, kallsyms, procfs};
+use crate::sources::{Missing, spans};
+
+type Check = (&'static str, fn() -> Result<String>);
+
+/// Without any of these, a recording would be empty or nameless.
+const REQUIRED: [Check; 4] =
+    [("privileges", privileges), ("perf events", perf_events), ("kernel addresses", addresses), ("BPF JIT", jit)];
+
+const OPTIONAL: [Check; 3] =
+    [("trampoline names", trampoline_names), ("owners", owners), ("all processes", all_processes)];
+
+/// Fails on the first required thing that is missing, and notes the optional ones.
+pub fn before_recording(missing: &mut Missing) -> Result<()> {
+    for (_, check) in REQUIRED {
+        check()?;
+    }
+    for (name, check) in OPTIONAL {
+        if let Err(error) = check() {
+            missing.add(name, format!("{error:#}"));
+        }
+    }
+    Ok(())
+}
+
+/// `brr-record check`.
+pub fn report() -> Result<ExitCode> {
+    let run = |(name, check): Check| (name, check());
+    let required = REQUIRED.map(run);
+    let ready = required.iter().all(|(_, result)| result.is_ok());
+    let mut optional: Vec<_> = OPTIONAL.into_iter().chain([("run counts", stats as _)]).map(run).collect();
+    // Without privileges these would all fail, each with a misleading fix.
+    if required[0].1.is_ok() {
+        optional.extend(crate::events::check().into_iter().chain(spans::check()));
+    }
+    let lines = required.iter().map(|check| (check, "FAIL")).chain(optional.iter().map(|check| (check, "no")));
+    let mut out = io::stdout().lock();
+    for ((name, result), failure) in lines {
+        match result {
+            Ok(text) => writeln!(out, "{:<5} {name:<20} {text}", "ok")?,
+            Err(error) => writeln!(out, "{failure:<5} {name:<20} {error:#}")?,
+        }
+    }
+    let verdict = if ready { "This host can be recorded." } else { "Fix what is marked FAIL, then check again." };
+    writeln!(out, "\n{verdict}")?;
+    Ok(ExitCode::from(u8::from(!ready)))
+}
+
+fn has(wanted: CapabilitySet) -> bool {
+    rustix::thread::capabilities(None).is_ok_and(|sets| sets.effective.contains(wanted))
+}
+
+fn privileges() -> Result<String> {
+    ensure!(
+        has(CapabilitySet::SYS_ADMIN),
+        "reading other processes' BPF programs takes root or CAP_SYS_ADMIN; run it with sudo"
+    );
+    let ids = bpf::ids(Kind::Program).context(
+        "the kernel will not list BPF programs; CAP_SYS_ADMIN must hold in the host's user namespace, \
+         and no seccomp or LSM policy may forbid bpf()",
+    )?;
+    Ok(format!("CAP_SYS_ADMIN; {} programs are loaded", ids.len()))
+}
+
+fn perf_events() -> Result<String> {
+    let cpus = cpus::online()?;
+    Ring::side_band(cpus[0], 0, |event| _ = event.ksymbol(true).bpf_event(true)).context(
+        "cannot open a perf event; it takes root or CAP_PERFMON, a kernel with CONFIG_PERF_EVENTS, \
+         and no seccomp policy against perf_event_open",
+    )?;
+    Ok(format!("{} CPUs online", cpus.len()))
+}
+
+fn addresses() -> Result<String> {
+    if kallsyms::addresses_visible()? {
+        return Ok("visible".into());
+    }
+    match procfs::sysctl("kernel.kptr_restrict") {
+        Some(2) => bail!(
+            "kernel.kptr_restrict=2 hides kernel addresses even from root, so no frame could be named; \
+             run `sysctl kernel.kptr_restrict=1`"
+        ),
+        _ => bail!("kernel addresses are hidden, so no frame could be named; run it with sudo, or grant CAP_SYSLOG"),
+    }
+}
+
+fn jit() -> Result<String> {
+    // The setting shows only in the host's network namespace. Elsewhere, the programs tell.
+    let setting = procfs::sysctl("net.core.bpf_jit_enable").map(|setting| setting != 0);
+    let newest_is_compiled = || {
+        let (_, info) = bpf::program(*bpf::ids(Kind::Program).ok()?.last()?).ok()?;
+        Some(info.jited_prog_len > 0)
+    };
+    match setting.or_else(newest_is_compiled) {
+        Some(true) => Ok("on".into()),
+        None => Ok("cannot be seen from this network namespace".into()),
+        Some(false) => bail!(
+            "the BPF JIT is off, so samples cannot tell programs apart; \
+             run `sysctl net.core.bpf_jit_enable=1` and load the programs again"
+        ),
+    }
+}
+
+fn trampoline_names() -> Result<String> {
+    ensure!(
+        procfs::sysctl("net.core.bpf_jit_harden").unwrap_or(0) == 0
+            && procfs::sysctl("net.core.bpf_jit_kallsyms") != Some(0),
+        "stacks may end at a program, and older fentry trampolines have no name; \
+         set net.core.bpf_jit_kallsyms=1 and net.core.bpf_jit_harden=0"
+    );
+    Ok("in /proc/kallsyms".into())
+}
+
+fn owners() -> Result<String> {
+    ensure!(
+        has(CapabilitySet::SYS_PTRACE) && (has(CapabilitySet::DAC_READ_SEARCH) || has(CapabilitySet::DAC_OVERRIDE)),
+        "the owners of programs, and attachments that are not links, may be missing; \
+         grant CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH"
+    );
+    Ok("every process's descriptors can be read".into())
+}
+
+fn all_processes() -> Result<String> {
+    // The kernel gives its first pid namespace this number.
+    let on_host = std::fs::read_link("/proc/self/ns/pid").ok().is_none_or(|ns| ns.as_os_str() == "pid:[4026531836]");
+    ensure!(
+        on_host,
+        "processes outside this pid namespace have pid 0 and no name, and own no programs; \
+         share the host's (hostPID, --pid=host)"
+    );
+    Ok("in the host's pid namespace".into())
+}
+
+fn stats() -> Result<String> {
+    bpf::enable_stats().context("cannot switch run-time statistics on; it takes CAP_SYS_ADMIN and Linux 5.8")?;
+    Ok("run-time statistics can be switched on".into())
+}

@@ -1,0 +1,44 @@
+//! Which CPUs there are. Their numbers can be sparse, and can change at any time.
+
+use anyhow::{Context, Result, ensure};
+
+/// Well above the kernel's largest `NR_CPUS`.
+const MOST_CPUS: u32 = 1 << 16;
+
+pub fn online() -> Result<Vec<u32>> {
+    const PATH: &str = "/sys/devices/system/cpu/online";
+    let list = std::fs::read_to_string(PATH)
+        .with_context(|| format!("cannot read {PATH}; is sysfs mounted?"))?;
+    parse_list(list.trim())
+}
+
+/// Parses the kernel's notation, `0-3,8`.
+pub fn parse_list(list: &str) -> Result<Vec<u32>> {
+    let number = |text: &str| {
+        let cpu = text.trim().parse().ok().filter(|&cpu| cpu < MOST_CPUS);
+        cpu.with_context(|| format!("`{text}` is not a CPU number; write a list such as 0-3,8"))
+    };
+    let mut cpus = Vec::new();
+    for range in list.split(',') {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        let (first, last) = (number(first)?, number(last)?);
+        ensure!(first <= last, "the range `{range}` runs backwards");
+        cpus.extend(first..=last);
+    }
+    cpus.sort_unstable();
+    cpus.dedup();
+    Ok(cpus)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lists_may_be_sparse_unordered_and_overlapping() {
+        assert_eq!(parse_list("8,0-2,1").unwrap(), [0, 1, 2, 8]);
+        for bad in ["", "a", "3-1", "1,", "0-99999999"] {
+            assert!(parse_list(bad).is_err(), "{bad}");
+        }
+    }
+}

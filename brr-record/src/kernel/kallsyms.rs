@@ -1,0 +1,168 @@
+//! The functions of the kernel and its modules, by address.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+
+use anyhow::{Context, Result};
+
+/// The kernel gives no sizes. A function ends where the next starts, except the last of a module,
+/// after which anything may follow.
+const LAST_FUNCTION_BYTES: u64 = 4096;
+
+#[derive(Default)]
+pub struct Kallsyms {
+    /// By address, one per address.
+    entries: Vec<Entry>,
+    names: String,
+    /// Index 0 stands for the kernel itself.
+    modules: Vec<String>,
+    /// Helper calls in translated code are relative to this.
+    pub bpf_call_base: u64,
+    /// Trampolines and other code that the kernel generated, programs aside.
+    pub generated: Vec<(u64, String)>,
+}
+
+#[derive(Clone, Copy)]
+struct Entry {
+    address: u64,
+    name_start: u32,
+    name_bytes: u16,
+    module: u16,
+}
+
+pub struct Symbol<'a> {
+    pub address: u64,
+    pub name: &'a str,
+    pub module: Option<&'a str>,
+}
+
+fn open() -> Result<impl BufRead> {
+    let file = File::open("/proc/kallsyms")
+        .context("cannot read /proc/kallsyms; mount /proc, on a kernel with CONFIG_KALLSYMS")?;
+    Ok(BufReader::with_capacity(64 << 10, file))
+}
+
+/// Whether the kernel shows this process its addresses. It hides them as zeros, not errors.
+pub fn addresses_visible() -> Result<bool> {
+    for line in open()?.lines() {
+        if let Some((address, true, ..)) = fields(&line?) {
+            return Ok(address != 0);
+        }
+    }
+    Ok(false)
+}
+
+/// Address, whether it is code, name and module.
+fn fields(line: &str) -> Option<(u64, bool, &str, &str)> {
+    let (address, rest) = line.trim_end().split_once(' ')?;
+    let is_code = matches!(rest.as_bytes().first()?, b't' | b'T' | b'w' | b'W');
+    let rest = rest.get(2..)?;
+    let (name, module) = match rest.strip_suffix(']') {
+        Some(rest) => rest.split_once("\t[")?,
+        None => (rest, ""),
+    };
+    Some((u64::from_str_radix(address, 16).ok()?, is_code, name, module))
+}
+
+impl Kallsyms {
+    pub fn read() -> Result<Self> {
+        Self::parse(open()?).context("cannot read /proc/kallsyms")
+    }
+
+    pub fn parse(mut input: impl BufRead) -> std::io::Result<Self> {
+        let mut symbols = Self { modules: vec![String::new()], ..Self::default() };
+        let mut line = String::new();
+        while input.read_line(&mut line)? > 0 {
+            if let Some((address, true, name, module)) = fields(&line) {
+                symbols.add(address, name, module);
+            }
+            line.clear();
+        }
+        // Of several names for one address, a section marker is the worst and the plainest is best.
+        let mut entries = std::mem::take(&mut symbols.entries);
+        let rank = |entry: &Entry| {
+            let name = symbols.name(entry);
+            let marker = ["_text", "_stext", "_text_start", "_text_end"].iter().any(|end| name.ends_with(end));
+            (marker, name.len() - name.trim_start_matches('_').len())
+        };
+        entries.sort_by(|a, b| a.address.cmp(&b.address).then_with(|| rank(a).cmp(&rank(b))));
+        entries.dedup_by_key(|entry| entry.address);
+        Ok(Self { entries, ..symbols })
+    }
+
+    fn add(&mut self, address: u64, name: &str, module: &str) {
+        // The padding before each function, which never runs, is half of the file.
+        if name.starts_with("__pfx_") || name.starts_with("__cfi_") {
+            return;
+        }
+        if module == "bpf" || module.starts_with("__builtin__") {
+            if !name.starts_with("bpf_prog_") {
+                self.generated.push((address, name.into()));
+            }
+            return;
+        }
+        if name == "__bpf_call_base" {
+            self.bpf_call_base = address;
+        }
+        if !module.is_empty() && self.modules.last().is_some_and(|last| last != module) {
+            self.modules.push(module.into());
+        }
+        self.entries.push(Entry {
+            address,
+            name_start: self.names.len() as u32,
+            name_bytes: name.len() as u16,
+            module: if module.is_empty() { 0 } else { self.modules.len() as u16 - 1 },
+        });
+        self.names.push_str(name);
+    }
+
+    fn name(&self, entry: &Entry) -> &str {
+        &self.names[entry.name_start as usize..][..entry.name_bytes.into()]
+    }
+
+    /// The function that holds an address.
+    pub fn find(&self, address: u64) -> Option<Symbol<'_>> {
+        let next = self.entries.partition_point(|entry| entry.address <= address);
+        let entry = self.entries.get(next.checked_sub(1)?)?;
+        let name = self.name(entry);
+        let bounded = self.entries.get(next).is_some_and(|next| next.module == entry.module);
+        let inside = bounded || address - entry.address < LAST_FUNCTION_BYTES;
+        (inside && name != "_etext" && name != "_einittext").then(|| Symbol {
+            address: entry.address,
+            name,
+            module: (entry.module > 0).then(|| self.modules[usize::from(entry.module)].as_str()),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LISTING: &str = "\
+ffffffff81000000 T _stext
+ffffffff81000000 T __softirqentry_text_start
+ffffffff81000000 T __do_softirq
+ffffffff810000f0 T __pfx_memcpy
+ffffffff81000100 T __memcpy
+ffffffff81000100 T memcpy
+ffffffff81000200 T _etext
+ffffffff82000000 D jiffies
+ffffffffc0000000 t veth_xmit\t[veth]
+ffffffffc0200000 t bpf_prog_0123456789abcdef_main\t[bpf]
+ffffffffc0300000 t bpf_trampoline_42\t[bpf]
+";
+
+    #[test]
+    fn addresses_get_the_best_name_and_gaps_get_none() {
+        let symbols = Kallsyms::parse(LISTING.as_bytes()).unwrap();
+        let find = |address| symbols.find(address).map(|symbol| (symbol.name, symbol.module));
+        assert_eq!(find(0xffffffff81000010), Some(("__do_softirq", None)));
+        assert_eq!(find(0xffffffff810001ff), Some(("memcpy", None)));
+        assert_eq!(find(0xffffffffc0000010), Some(("veth_xmit", Some("veth"))));
+        for gap in [0x1000, 0xffffffff81000208, 0xffffffff82000000, 0xffffffffc0200010] {
+            assert_eq!(find(gap), None, "{gap:x}");
+        }
+        assert_eq!(symbols.generated, [(0xffffffffc0300000, "bpf_trampoline_42".to_string())]);
+    }
+}

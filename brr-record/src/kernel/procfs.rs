@@ -1,0 +1,78 @@
+//! Small readers of `/proc` and `/sys`. Whatever they look at may vanish, so they return `None`.
+
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::path::{Path, PathBuf};
+
+/// A file's text, without its last newline.
+pub fn text(path: impl AsRef<Path>) -> Option<String> {
+    let bytes = std::fs::read(path).ok()?;
+    Some(String::from_utf8_lossy(bytes.strip_suffix(b"\n").unwrap_or(&bytes)).into_owned())
+}
+
+/// The value of a `key: value` line.
+pub fn field<'a>(text: &'a str, key: &str) -> Option<&'a str> {
+    text.lines().find_map(|line| Some(line.strip_prefix(key)?.trim_start().strip_prefix(':')?.trim()))
+}
+
+/// A setting such as `kernel.kptr_restrict`.
+pub fn sysctl(name: &str) -> Option<i64> {
+    text(format!("/proc/sys/{}", name.replace('.', "/")))?.parse().ok()
+}
+
+/// The entries of a folder whose names are numbers: processes or descriptors.
+pub fn numbered(folder: impl AsRef<Path>) -> impl Iterator<Item = u32> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+pub fn thread_name(tid: u32) -> Option<String> {
+    text(format!("/proc/{tid}/comm"))
+}
+
+/// The path in the unified hierarchy or, on a host that sorts its processes only in the older
+/// ones, the most specific path there.
+pub fn cgroup(tid: u32) -> Option<String> {
+    let listing = text(format!("/proc/{tid}/cgroup"))?;
+    let paths = listing.lines().filter_map(|line| Some((line, line.splitn(3, ':').nth(2)?)));
+    let best = paths.max_by_key(|(line, path)| (line.starts_with("0::") && *path != "/", path.len()));
+    best.map(|(_, path)| path.into())
+}
+
+/// A number from the fdinfo of a process's descriptor.
+pub fn fd_number(pid: impl std::fmt::Display, fd: i32, key: &str) -> Option<u64> {
+    field(&text(format!("/proc/{pid}/fdinfo/{fd}"))?, key)?.parse().ok()
+}
+
+pub fn own_fd_number(fd: BorrowedFd<'_>, key: &str) -> Option<u64> {
+    fd_number("self", fd.as_raw_fd(), key)
+}
+
+/// Where filesystems of a type are mounted.
+pub fn mounts(filesystem: &str) -> Vec<PathBuf> {
+    let listing = text("/proc/self/mounts").unwrap_or_default();
+    let mount_point = |line: &str| match line.split(' ').collect::<Vec<_>>()[..] {
+        [_, path, kind, ..] if kind == filesystem => Some(path.replace("\\040", " ").into()),
+        _ => None,
+    };
+    listing.lines().filter_map(mount_point).collect()
+}
+
+/// Calls `each` on everything below a folder, without following symbolic links.
+pub fn walk(folder: &Path, each: &mut impl FnMut(&Path, std::fs::FileType)) {
+    let mut folders = vec![folder.to_path_buf()];
+    while let Some(folder) = folders.pop() {
+        for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+            let Ok(kind) = entry.file_type() else { continue };
+            each(&entry.path(), kind);
+            if kind.is_dir() {
+                folders.push(entry.path());
+            }
+        }
+    }
+}
+
+/// A size from `/proc/self/status`, such as `VmRSS`.
+pub fn own_memory_bytes(key: &str) -> Option<i64> {
+    let status = text("/proc/self/status")?;
+    Some(field(&status, key)?.strip_suffix(" kB")?.parse::<i64>().ok()? * 1024)
+}

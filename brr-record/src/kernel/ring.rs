@@ -1,0 +1,106 @@
+//! A perf event's ring, read in place.
+//!
+//! perf-event2 opens the events, but its reader allocates for each record and drops the time of
+//! side-band ones.
+
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use memmap2::{MmapOptions, MmapRaw};
+use perf_event::events::Software;
+use perf_event::{Builder, Clock, Counter, ReadFormat, SampleFlag};
+
+use super::perf_record::{self, Record};
+
+/// Offsets of `data_head` and `data_tail` in `struct perf_event_mmap_page`.
+const HEAD: usize = 1024;
+const TAIL: usize = 1032;
+
+pub struct Ring {
+    pub event: Counter,
+    map: MmapRaw,
+    page_bytes: usize,
+    /// Holds a record that wraps around the ring's end.
+    scratch: Vec<u8>,
+}
+
+/// Opens an event that writes the side-band layout of [`perf_record`].
+pub fn open_event(builder: &mut Builder) -> io::Result<Counter> {
+    builder
+        .sample(SampleFlag::IDENTIFIER | SampleFlag::TID | SampleFlag::TIME)
+        .sample_id_all(true)
+        .clockid(Clock::MONOTONIC);
+    // A ring reports a loss only with the next record that fits. From Linux 6.0 it can be asked.
+    let counted = builder.read_format(ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::LOST).build();
+    counted.or_else(|_| builder.read_format(ReadFormat::TOTAL_TIME_ENABLED).build())
+}
+
+impl Ring {
+    /// A ring of at least `bytes`, or less when locked memory is short.
+    pub fn new(event: Counter, bytes: usize) -> io::Result<Self> {
+        let page_bytes = rustix::param::page_size();
+        let mut bytes = bytes.next_power_of_two().max(page_bytes);
+        loop {
+            match MmapOptions::new().len(page_bytes + bytes).map_raw(event.as_raw_fd()) {
+                Ok(map) => return Ok(Self { event, map, page_bytes, scratch: Vec::new() }),
+                Err(error) if bytes == page_bytes => return Err(error),
+                Err(_) => bytes /= 2,
+            }
+        }
+    }
+
+    /// An enabled ring for the side-band records that `ask` switches on. Without a watermark it
+    /// wakes its reader when half full.
+    pub fn side_band(cpu: u32, bytes: usize, ask: impl Fn(&mut Builder)) -> io::Result<Self> {
+        let mut builder = Builder::new(Software::DUMMY);
+        ask(builder.any_pid().one_cpu(cpu as usize));
+        let mut ring = Self::new(open_event(&mut builder)?, bytes)?;
+        ring.event.enable()?;
+        Ok(ring)
+    }
+
+    pub fn fd(&self) -> BorrowedFd<'_> {
+        // SAFETY: `self.event` keeps the descriptor open for as long as the borrow.
+        unsafe { BorrowedFd::borrow_raw(self.event.as_raw_fd()) }
+    }
+
+    /// Consumes, in order, the records from before `until_ns`.
+    pub fn drain(&mut self, until_ns: i64, mut each: impl FnMut(Record<'_>)) {
+        let base = self.map.as_mut_ptr();
+        // SAFETY: both are aligned words of the mapped control page, which outlives this call.
+        let [head, tail] = [HEAD, TAIL].map(|at| unsafe { AtomicU64::from_ptr(base.add(at).cast()) });
+        let (end, mut position) = (head.load(Ordering::Acquire), tail.load(Ordering::Relaxed));
+        let capacity = self.map.len() - self.page_bytes;
+        // SAFETY: called only for ranges within the ring and between tail and head, which the
+        // kernel leaves alone until the tail has moved past them.
+        let data = |start, bytes| unsafe {
+            std::slice::from_raw_parts(base.add(self.page_bytes + start).cast_const(), bytes)
+        };
+        while position < end {
+            // Records are 8-aligned, so a header never wraps.
+            let start = position as usize % capacity;
+            let header = data(start, 8);
+            let size = usize::from(u16::from_ne_bytes([header[6], header[7]]));
+            if size < 8 || size as u64 > end - position {
+                position = end;
+                break;
+            }
+            let bytes = if start + size <= capacity {
+                data(start, size)
+            } else {
+                self.scratch.clear();
+                self.scratch.extend_from_slice(data(start, capacity - start));
+                self.scratch.extend_from_slice(data(0, start + size - capacity));
+                &self.scratch
+            };
+            match perf_record::parse(bytes) {
+                Some(record) if record.time_ns >= until_ns => break,
+                Some(record) => each(record),
+                None => {}
+            }
+            position += size as u64;
+        }
+        tail.store(position, Ordering::Release);
+    }
+}

@@ -1,0 +1,253 @@
+//! All sources, read in the order that keeps their rows consistent: surveys, then loads and
+//! unloads interleaved with samples, then whatever refers to those.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use brr_format::tables::{Health, Interval};
+
+use super::budget::{FREQUENCIES, Usage};
+use crate::kernel::kallsyms::Kallsyms;
+use crate::kernel::waiter::Waiter;
+use crate::kernel::{clock, cpus, procfs};
+use crate::sources::attachments::Attachments;
+use crate::sources::programs::{Programs, Watcher};
+use crate::sources::samples::{Sampler, Stacks, Symbols, Tally};
+use crate::sources::stats::{Measured, Stats};
+use crate::sources::threads::Threads;
+use crate::sources::{Missing, Scope, Sink, Source, counters, spans};
+use crate::{cli, events};
+
+/// Often enough to find most threads in `/proc` before they exit.
+const POLL_NS: i64 = 250 * clock::MILLISECOND;
+
+pub struct Capture {
+    pub sink: Sink,
+    pub sampler: Sampler,
+    pub programs: Programs,
+    pub stats: Stats,
+    attachments: Attachments,
+    threads: Threads,
+    others: Vec<Box<dyn Source>>,
+    waiter: Arc<Waiter>,
+    online: Vec<u32>,
+    /// `-C`.
+    wanted_cpus: Option<Vec<u32>>,
+    pub interval_start_ns: i64,
+    /// What the statistics measured in a window of this interval that is already over.
+    window: Measured,
+    /// Our CPU time and the samples taken, at the interval's start.
+    process_ns: i64,
+    samples: u64,
+}
+
+impl Capture {
+    pub fn arm(args: &cli::Record, scope: &Scope, waiter: &Arc<Waiter>, missing: &mut Missing) -> Result<Self> {
+        let sampled = events::choose(&args.events, &scope.cpus, missing)?;
+        let frequency_hz = frequency(args.frequency, missing)?;
+        let counted = args.counters.events()?;
+        let mut others = spans::arm(&args.spans, &counted, scope, missing)?;
+        let own = crate::sources::attachments::own_programs();
+
+        // Notices come first, so that no program falls between them and the scan.
+        let online = cpus::online()?;
+        let attachments = Attachments::start(waiter.clone())?;
+        let watcher = Watcher::start(&online, waiter.clone(), attachments.on_load())?;
+        let tally = Tally::new(Symbols::new(Kallsyms::read()?), Stacks::new(args.keep_all), &scope.pids);
+        let mut programs = Programs::new(watcher, &args.prog, own);
+        programs.scan()?;
+        let (mut sink, mut threads) = (Sink::default(), Threads::default());
+        threads.cover(&online, waiter)?;
+        let mut sampler = Sampler::new(sampled, frequency_hz, tally, waiter.clone());
+        sampler.cover(&scope.cpus, &mut sink)?;
+        // Last, because its defaults make do with the descriptors that are left.
+        others.extend(counters::arm(&counted, args.spans.any(), scope, missing)?);
+        let mut capture = Self {
+            sink,
+            sampler,
+            programs,
+            stats: Stats::default(),
+            attachments,
+            threads,
+            others,
+            waiter: waiter.clone(),
+            online,
+            wanted_cpus: args.cpus.clone().map(|cpus| cpus.0),
+            interval_start_ns: 0,
+            window: Measured::default(),
+            process_ns: 0,
+            samples: 0,
+        };
+        capture.catch_up()?;
+        Ok(capture)
+    }
+
+    pub fn cpu_count(&self) -> usize {
+        self.online.len()
+    }
+
+    /// Starts the first interval.
+    pub fn start(&mut self) -> Result<i64> {
+        self.others.iter_mut().try_for_each(|source| source.start())?;
+        self.interval_start_ns = self.catch_up()?;
+        self.sampler.start(self.interval_start_ns, &mut self.sink);
+        if self.stats.is_on() {
+            self.stats.take_baseline(&self.programs);
+        }
+        Ok(self.interval_start_ns)
+    }
+
+    /// Takes in everything up to now, and returns that time.
+    fn catch_up(&mut self) -> Result<i64> {
+        self.attachments.listen();
+        let now_ns = clock::now_ns();
+        self.programs.listen()?;
+        while let Some(time_ns) = self.programs.next_change(now_ns) {
+            self.sampler.drain(time_ns, &mut self.sink);
+            self.programs.apply_next_change(&mut self.sampler.tally.symbols, &mut self.sink.rows);
+        }
+        self.sampler.drain(now_ns, &mut self.sink);
+        self.attachments.add_rows(&mut self.programs, &mut self.sink.rows);
+        self.threads.poll(now_ns, &self.sink);
+        Ok(now_ns)
+    }
+
+    /// Returns when it should be called again at the latest.
+    pub fn poll(&mut self) -> Result<i64> {
+        let now_ns = self.catch_up()?;
+        self.others.iter_mut().try_for_each(|source| source.poll(&mut self.sink))?;
+        let periods = self.others.iter().filter_map(|source| source.poll_period()).map(clock::nanoseconds);
+        Ok(now_ns + periods.fold(POLL_NS, i64::min))
+    }
+
+    /// Switching patches code on every CPU, which is our cost, so it falls inside the window.
+    pub fn switch_stats_on(&mut self) -> Result<()> {
+        self.catch_up()?;
+        self.sampler.tally.stats_on = true;
+        self.stats.switch_on()?;
+        self.stats.take_baseline(&self.programs);
+        Ok(())
+    }
+
+    /// With `keep`, what was measured goes into the current interval.
+    pub fn switch_stats_off(&mut self, keep: bool) -> Result<Measured> {
+        self.catch_up()?;
+        let measured = self.stats.measure(&self.programs, keep.then_some(&mut self.sink));
+        self.stats.switch_off();
+        self.catch_up()?;
+        self.sampler.tally.stats_on = false;
+        if keep {
+            self.window = measured;
+        }
+        Ok(measured)
+    }
+
+    /// Ends an interval, and with `last` the measuring. Returns its health and its cost.
+    pub fn close_interval(&mut self, last: bool) -> Result<(Health, Usage)> {
+        if last {
+            self.others.iter_mut().try_for_each(|source| source.stop())?;
+        }
+        let (start_ns, end_ns) = (self.interval_start_ns, self.catch_up()?);
+        let length_ns = end_ns - start_ns;
+        let mut stats = std::mem::take(&mut self.window);
+        if self.stats.is_on() {
+            let throughout = self.stats.is_on_since(start_ns);
+            stats = self.stats.measure(&self.programs, Some(&mut self.sink));
+            stats.duration_ns = if throughout { length_ns } else { stats.duration_ns.min(length_ns) };
+        }
+        self.others.iter_mut().try_for_each(|source| source.close_interval(&mut self.sink))?;
+        let losses = self.sampler.close_interval(end_ns, &mut self.sink);
+        if last {
+            self.stats.switch_off();
+            self.sampler.stop()?;
+            self.attachments.finish();
+            self.attachments.add_rows(&mut self.programs, &mut self.sink.rows);
+        }
+        self.threads.close_interval(start_ns, &mut self.sink);
+        self.programs.forget_unloaded(end_ns, &mut self.sampler.tally.symbols);
+
+        let (interval_id, process_ns, samples) = (self.sink.interval_id, clock::process_cpu_ns(), self.sampler.tally.samples);
+        let health = Health {
+            interval_id,
+            lost_notices: std::mem::take(&mut self.programs.lost_notices) as i64,
+            cpu_ns: process_ns - std::mem::replace(&mut self.process_ns, process_ns),
+            rss_bytes: procfs::own_memory_bytes("VmRSS").unwrap_or(0),
+            ..losses
+        };
+        let usage = Usage {
+            length_ns,
+            cpus: self.online.len(),
+            // Starting up is a cost that no adjustment would win back.
+            process_ns: if interval_id == 0 { 0 } else { health.cpu_ns },
+            samples: samples - std::mem::replace(&mut self.samples, samples),
+            stats,
+            spans_ns: self.others.iter().map(|source| source.kernel_cost_ns()).sum(),
+        };
+        self.sink.rows.push(Interval { interval_id, start_ns, end_ns, stats_ns: stats.duration_ns });
+        self.sink.rows.push(health.clone());
+        self.sink.interval_id += 1;
+        self.interval_start_ns = end_ns;
+        Ok((health, usage))
+    }
+
+    /// Opens the events again where CPUs came or went. Returns how many are online if so.
+    pub fn follow_cpus(&mut self) -> Result<Option<usize>> {
+        let online = cpus::online()?;
+        if online == self.online && !self.sampler.stalled {
+            return Ok(None);
+        }
+        self.online = online;
+        let covered = self.covered_cpus();
+        let mut reopen = || {
+            self.programs.watcher.cover(&self.online)?;
+            self.programs.scan()?;
+            self.catch_up()?;
+            self.threads.cover(&self.online, &self.waiter)?;
+            self.sampler.cover(&covered, &mut self.sink)?;
+            self.others.iter_mut().try_for_each(|source| source.cpus_changed(&covered))
+        };
+        if let Err(error) = reopen() {
+            // A CPU may have gone while we were at it; then the next interval tries again.
+            self.sampler.stalled = true;
+            let gone = |cause: &(dyn std::error::Error + 'static)| {
+                cause.downcast_ref::<std::io::Error>().and_then(std::io::Error::raw_os_error) == Some(libc::ENODEV)
+            };
+            ensure!(error.chain().any(gone), error);
+        }
+        Ok(Some(self.online.len()))
+    }
+
+    fn covered_cpus(&self) -> Vec<u32> {
+        let wanted = |cpu: &u32| self.wanted_cpus.as_ref().is_none_or(|wanted| wanted.contains(cpu));
+        self.online.iter().copied().filter(wanted).collect()
+    }
+
+    pub fn set_frequency(&mut self, frequency_hz: u64) -> Result<()> {
+        self.catch_up()?;
+        self.sampler.frequency_hz = frequency_hz;
+        self.sampler.cover(&self.covered_cpus(), &mut self.sink)
+    }
+
+    /// Says again whatever the rows to come may refer to. The sink is empty.
+    pub fn new_file(&mut self) {
+        self.sampler.new_file();
+        self.threads.new_file();
+        self.programs.new_file(&mut self.sampler.tally.symbols, &mut self.sink.rows);
+        self.attachments.new_file(self.interval_start_ns);
+        self.attachments.add_rows(&mut self.programs, &mut self.sink.rows);
+        self.others.iter_mut().for_each(|source| source.new_file());
+    }
+}
+
+fn frequency(asked: Option<u64>, missing: &mut Missing) -> Result<u64> {
+    const LIMIT: &str = "kernel.perf_event_max_sample_rate";
+    let limit = procfs::sysctl(LIMIT).map_or(u64::MAX, |limit| limit as u64);
+    if let Some(asked) = asked {
+        ensure!(asked <= limit, "-F {asked} is above {LIMIT}, which is {limit}; lower the one or raise the other");
+        return Ok(asked);
+    }
+    if limit < FREQUENCIES[0] {
+        missing.add("default frequency", format!("{LIMIT} allows only {limit} samples a second"));
+    }
+    Ok(FREQUENCIES[0].min(limit))
+}

@@ -1,0 +1,160 @@
+//! One run of the recorder: check, arm, record, close.
+
+mod budget;
+mod capture;
+mod command;
+mod ending;
+mod manifest;
+mod run;
+mod signals;
+pub mod status;
+mod user;
+
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use brr_format::{Manifest, StopReason};
+use rustix::process::{Resource, Rlimit};
+
+use self::budget::{Budget, Decision};
+use self::capture::Capture;
+use self::command::Command;
+use self::ending::Ending;
+use self::run::Run;
+use self::signals::Signals;
+use self::user::User;
+use crate::cli::{self, StatsMode};
+use crate::kernel::waiter::Waiter;
+use crate::kernel::{clock, cpus, procfs};
+use crate::output::{Destination, Output, Written};
+use crate::sources::{Missing, Scope};
+
+/// How long `--stats auto` looks at the programs before it plans the first interval.
+const GLIMPSE: Duration = Duration::from_millis(5);
+/// How long a stalled output is waited for at the end, once a signal has asked us to go.
+const STALL_PATIENCE_NS: i64 = 5 * clock::SECOND;
+
+pub fn record(args: &cli::Record) -> Result<ExitCode> {
+    let mut missing = Missing::default();
+    let mut scope = scope(args)?;
+    crate::check::before_recording(&mut missing)?;
+    let destination = Destination::check(&args.output, clock::unix_ns(clock::now_ns()))?;
+    let user = args.user.as_deref().map(User::find).transpose()?;
+    let to_stdout = matches!(destination, Destination::Stdout);
+    let hold = || Command::hold(&args.command, user.as_ref(), to_stdout);
+    let command = (!args.command.is_empty()).then(hold).transpose()?;
+    scope.command_pid = command.as_ref().map(Command::pid);
+
+    // From here on, after the fork, so that the command inherits none of it.
+    let most_files = rustix::process::getrlimit(Resource::Nofile).maximum;
+    let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: most_files, maximum: most_files });
+    let (signals, waiter) = (Signals::catch()?, Arc::new(Waiter::new()?));
+    waiter.watch(&signals.0)?;
+
+    let mut capture = Capture::arm(args, &scope, &waiter, &mut missing)?;
+    let (budget, decision) = plan_budget(args, &mut capture, &mut missing)?;
+    let manifest = manifest::for_run(args, missing)?;
+    let manifest = manifest::for_file(&manifest, capture.start()?, capture.sampler.described_events())?;
+    let output = Output::create(destination, &manifest, std::mem::take(&mut capture.sink.rows), waiter.clone())?;
+    announce(args, &manifest, &scope, &output, user.as_ref());
+
+    let deadline_ns = args.duration.map_or(i64::MAX, |duration| manifest.start_ns + clock::nanoseconds(duration));
+    let mut ending = Ending { deadline_ns, signals, command, pids: scope.pids, stop: None };
+    let mut run = Run::new(&args.output, capture, output, budget, manifest, waiter.clone());
+    decision.into_iter().for_each(|decision| run.record(decision));
+    let released = ending.command.as_mut().map_or(Ok(()), Command::release);
+    let outcome = match released {
+        Ok(()) => run.until(&mut ending).and_then(|reason| run.finish(reason)),
+        Err(error) => run.finish(StopReason::Error).and(Err(error)),
+    };
+    status::end_progress();
+
+    // Nothing stays armed while we wait for the disk or the command.
+    let Run { capture, output, totals, .. } = run;
+    let selected = capture.programs.seen_selected;
+    drop(capture);
+    let written = wait_for(output, &mut ending, &waiter)?;
+    outcome?;
+    if selected == 0 && !args.prog.is_empty() {
+        say!("warning: no program matched --prog {}; `bpftool prog` lists them", args.prog.join(","));
+    }
+    status::closing_line(&totals, &written);
+    Ok(ending.exit_code(&waiter))
+}
+
+fn scope(args: &cli::Record) -> Result<Scope> {
+    let online = cpus::online()?;
+    let cpus = args.cpus.clone().map_or_else(|| online.clone(), |cpus| cpus.0);
+    if let Some(cpu) = cpus.iter().find(|cpu| !online.contains(cpu)) {
+        bail!("-C: CPU {cpu} is not online; the host has {} CPUs, up to number {}", online.len(), online[online.len() - 1]);
+    }
+    for pid in &args.pid {
+        let status = procfs::text(format!("/proc/{pid}/status")).with_context(|| format!("-p: there is no process {pid}"))?;
+        let process = procfs::field(&status, "Tgid").unwrap_or_default();
+        ensure!(process == pid.to_string(), "-p: {pid} is a thread; give its process, {process}");
+    }
+    Ok(Scope { pids: args.pid.clone(), cpus, some_cpus: args.cpus.is_some(), command_pid: None, all: args.all })
+}
+
+/// Leaves statistics on when the first interval is to have them throughout.
+fn plan_budget(args: &cli::Record, capture: &mut Capture, missing: &mut Missing) -> Result<(Budget, Option<Decision>)> {
+    let fixed_frequency = args.frequency.is_some() || capture.sampler.frequency_hz < budget::FREQUENCIES[0];
+    let budget = |stats| Budget::new(args.budget, stats, fixed_frequency);
+    match args.stats {
+        StatsMode::Off => Ok((budget(StatsMode::Off), None)),
+        StatsMode::Always => capture.switch_stats_on().map(|()| (budget(StatsMode::Always), None)),
+        StatsMode::Auto => {
+            if let Err(error) = capture.switch_stats_on() {
+                missing.add("run counts", format!("{error:#}"));
+                return Ok((budget(StatsMode::Off), None));
+            }
+            std::thread::sleep(GLIMPSE);
+            let mut budget = budget(StatsMode::Auto);
+            let decision = budget.preview(capture.stats.measure(&capture.programs, None), capture.cpu_count());
+            if decision.is_some() {
+                capture.switch_stats_off(false)?;
+            }
+            Ok((budget, decision))
+        }
+    }
+}
+
+/// Scripts wait for the word "recording", so no earlier line may have it.
+fn announce(args: &cli::Record, manifest: &Manifest, scope: &Scope, output: &Output, user: Option<&User>) {
+    let events: Vec<_> = manifest.events.iter().map(|event| event.name.as_str()).collect();
+    let rate = manifest.events.iter().find_map(|event| event.frequency_hz).map(|hz| format!(" at {hz} Hz"));
+    let until = match args.duration {
+        Some(duration) => format!("for {}", humantime::format_duration(duration)),
+        None if scope.command_pid.is_some() => "until the command ends".into(),
+        None => "until Ctrl-C".into(),
+    };
+    let cpus = if scope.cpus.len() == 1 { "1 CPU".into() } else { format!("{} CPUs", scope.cpus.len()) };
+    say!("recording {}{} on {cpus} to {} {until}", events.join(", "), rate.unwrap_or_default(), output.name);
+    for unavailable in &manifest.unavailable {
+        say!("warning: {}: {}", unavailable.feature, unavailable.reason);
+    }
+    match (user, std::env::var("SUDO_USER")) {
+        (Some(user), _) => say!("the command runs as {}", user.name),
+        (None, Ok(name)) if scope.command_pid.is_some() && rustix::process::geteuid().is_root() => {
+            say!("the command runs as root; add `--user {name}` to run it as yourself");
+        }
+        _ => {}
+    }
+}
+
+/// Waits for the writer, unless it is stalled and we are asked to go.
+fn wait_for(mut output: Output, ending: &mut Ending, waiter: &Waiter) -> Result<Written> {
+    output.close();
+    let mut deadline_ns = i64::MAX;
+    while !output.has_ended() {
+        ending.stop = ending.signals.take().or(ending.stop);
+        if ending.stop.is_some() {
+            deadline_ns = deadline_ns.min(clock::now_ns() + STALL_PATIENCE_NS);
+        }
+        ensure!(clock::now_ns() < deadline_ns, "{} takes no more data; it holds what was written before it stalled", output.name);
+        waiter.wait_until(clock::now_ns() + 100 * clock::MILLISECOND);
+    }
+    output.join()
+}

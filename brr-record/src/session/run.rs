@@ -1,0 +1,230 @@
+//! The loop: poll, close an interval each second, flush, rotate, and notice the end.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use brr_format::tables::{Adjustment, Sample};
+use brr_format::{Manifest, StopReason};
+
+use super::budget::{Budget, Decision};
+use super::capture::Capture;
+use super::ending::Ending;
+use super::status::{self, Totals};
+use super::manifest;
+use crate::cli;
+use crate::kernel::clock::{self, SECOND};
+use crate::kernel::waiter::Waiter;
+use crate::output::{Job, Output, Then};
+
+/// Rows go to the writer early once there are this many, so that memory is flat at any rate.
+const CHUNK_ROWS: usize = 1 << 15;
+
+/// When statistics are on within the current interval.
+#[derive(Clone, Copy)]
+enum Window {
+    /// No switch is due before the interval ends.
+    Settled,
+    Opens { at_ns: i64, length_ns: i64 },
+    Closes { at_ns: i64 },
+}
+
+pub struct Run<'a> {
+    args: &'a cli::Output,
+    pub capture: Capture,
+    pub output: Output,
+    pub totals: Totals,
+    budget: Budget,
+    waiter: Arc<Waiter>,
+    /// The current file's.
+    manifest: Manifest,
+    start_ns: i64,
+    interval_ns: i64,
+    interval_due_ns: i64,
+    flushed_ns: i64,
+    window: Window,
+    /// The latest adjustment of each setting, which a new file must repeat.
+    adjustments: Vec<Adjustment>,
+}
+
+impl<'a> Run<'a> {
+    pub fn new(args: &'a cli::Output, capture: Capture, output: Output, budget: Budget, manifest: Manifest, waiter: Arc<Waiter>) -> Self {
+        // A whole number of intervals, of at most a second, make a flush.
+        let flush_ns = clock::nanoseconds(args.flush.min(args.rotate_time.unwrap_or(args.flush)));
+        let interval_ns = flush_ns / (flush_ns as u64).div_ceil(SECOND as u64) as i64;
+        let start_ns = manifest.start_ns;
+        Self {
+            args,
+            capture,
+            output,
+            totals: Totals::default(),
+            budget,
+            waiter,
+            manifest,
+            start_ns,
+            interval_ns,
+            interval_due_ns: start_ns,
+            flushed_ns: start_ns,
+            window: Window::Settled,
+            adjustments: Vec::new(),
+        }
+    }
+
+    /// Records until there is a reason to stop.
+    pub fn until(&mut self, ending: &mut Ending) -> Result<StopReason> {
+        self.plan_interval(ending)?;
+        loop {
+            if let Some(reason) = ending.reason() {
+                return Ok(reason);
+            }
+            if self.output.has_ended() {
+                return Ok(StopReason::Error);
+            }
+            if self.output.is_busy() && self.is_backed_up() {
+                // Nothing is taken from the kernel, which counts what it drops. The interval just
+                // gets longer.
+                self.switch_stats()?;
+                self.waiter.wait_until(self.next_switch_ns().min(ending.deadline_ns));
+                continue;
+            }
+            let poll_due_ns = self.capture.poll()?;
+            self.switch_stats()?;
+            if clock::now_ns() >= self.interval_due_ns {
+                self.close_interval(false)?;
+                self.flush()?;
+                self.adjust()?;
+                self.plan_interval(ending)?;
+            } else if self.capture.sink.rows.count() >= CHUNK_ROWS && !self.output.is_busy() {
+                self.send(Then::More);
+            }
+            let due_ns = poll_due_ns.min(self.interval_due_ns).min(self.next_switch_ns());
+            self.waiter.wait_until(due_ns.min(ending.deadline_ns));
+        }
+    }
+
+    fn is_backed_up(&self) -> bool {
+        self.capture.sink.rows.count() >= 2 * CHUNK_ROWS
+    }
+
+    fn send(&mut self, then: Then) {
+        let mut rows = std::mem::take(&mut self.capture.sink.rows);
+        self.capture.sink.rows.of::<Sample>().reserve(rows.of::<Sample>().len() * 5 / 4);
+        self.output.send(Job { rows, then });
+    }
+
+    fn plan_interval(&mut self, ending: &Ending) -> Result<()> {
+        let start_ns = self.capture.interval_start_ns;
+        // Intervals keep to the grid of the first, and none is left as a sliver, at either end.
+        let slack_ns = self.interval_ns / 4;
+        let passed = (start_ns + slack_ns - self.start_ns) / self.interval_ns;
+        self.interval_due_ns = self.start_ns + (passed + 1) * self.interval_ns;
+        let mut length_ns = self.interval_due_ns - start_ns;
+        if ending.deadline_ns - self.interval_due_ns < slack_ns {
+            (self.interval_due_ns, length_ns) = (i64::MAX, (ending.deadline_ns - start_ns).max(2));
+        }
+        let window_ns = self.budget.stats_window_ns(length_ns);
+        self.window = Window::Settled;
+        if window_ns == length_ns {
+            if !self.capture.stats.is_on() {
+                self.capture.switch_stats_on()?;
+            }
+        } else if window_ns > 0 {
+            if self.capture.stats.is_on() {
+                self.capture.switch_stats_off(false)?;
+            }
+            // At a random place, so that it does not keep step with periodic work.
+            let offset_ns = getrandom::u64()? % (length_ns - window_ns) as u64;
+            self.window = Window::Opens { at_ns: start_ns + offset_ns as i64, length_ns: window_ns };
+        }
+        Ok(())
+    }
+
+    fn next_switch_ns(&self) -> i64 {
+        match self.window {
+            Window::Settled => i64::MAX,
+            Window::Opens { at_ns, .. } | Window::Closes { at_ns } => at_ns,
+        }
+    }
+
+    fn switch_stats(&mut self) -> Result<()> {
+        if clock::now_ns() < self.next_switch_ns() {
+            return Ok(());
+        }
+        self.window = match self.window {
+            Window::Opens { length_ns, .. } => {
+                self.capture.switch_stats_on()?;
+                let at_ns = clock::now_ns() + length_ns;
+                self.interval_due_ns = self.interval_due_ns.max(at_ns);
+                Window::Closes { at_ns }
+            }
+            _ => self.capture.switch_stats_off(true).map(|_| Window::Settled)?,
+        };
+        Ok(())
+    }
+
+    fn close_interval(&mut self, last: bool) -> Result<()> {
+        let (health, usage) = self.capture.close_interval(last)?;
+        let totals = &mut self.totals;
+        totals.elapsed_ns = self.capture.interval_start_ns - self.start_ns;
+        totals.lost_samples += health.lost_samples as u64;
+        totals.throttles += health.throttles as u64;
+        totals.programs = self.capture.programs.seen;
+        (totals.samples, totals.bpf_samples) = (self.capture.sampler.tally.samples, self.capture.sampler.tally.bpf_samples);
+        if !last {
+            status::progress(totals, self.output.file_bytes());
+            for decision in self.budget.review(&usage) {
+                self.record(decision);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn record(&mut self, Decision { setting, value, reason }: Decision) {
+        let earlier = self.adjustments.iter().position(|adjustment| adjustment.setting == setting);
+        match earlier {
+            Some(index) => _ = self.adjustments.remove(index),
+            None => say!("warning: {reason}"),
+        }
+        let adjustment = Adjustment { time_ns: self.capture.interval_start_ns, setting: setting.into(), value, reason };
+        self.capture.sink.rows.push(adjustment.clone());
+        self.adjustments.push(adjustment);
+    }
+
+    fn adjust(&mut self) -> Result<()> {
+        if let Some(online) = self.capture.follow_cpus()? {
+            let reason = "CPUs went offline or came online; one that came is sampled from the next interval".into();
+            self.record(Decision { setting: "cpus", value: online.to_string(), reason });
+        }
+        match self.budget.take_new_frequency() {
+            Some(frequency_hz) => self.capture.set_frequency(frequency_hz),
+            None => Ok(()),
+        }
+    }
+
+    /// Commits, or rotates, if that is due and the writer is free. An interval has just ended.
+    fn flush(&mut self) -> Result<()> {
+        let end_ns = self.capture.interval_start_ns;
+        let passed = |since_ns, period| end_ns - since_ns + self.interval_ns / 2 >= clock::nanoseconds(period);
+        let flush = passed(self.flushed_ns, self.args.flush);
+        let rotate = self.args.rotate_time.is_some_and(|period| passed(self.manifest.start_ns, period))
+            || flush && self.args.rotate_size.is_some_and(|bytes| self.output.next_file_bytes() >= bytes);
+        if !(flush || rotate) || self.output.is_behind() {
+            return Ok(());
+        }
+        if rotate {
+            self.manifest = manifest::for_file(&self.manifest, end_ns, self.capture.sampler.described_events())?;
+            self.send(Then::Rotate { next: Box::new(self.manifest.clone()) });
+            self.capture.new_file();
+            self.capture.sink.rows.of().extend(self.adjustments.iter().cloned());
+        }
+        self.send(Then::Commit { end_ns });
+        self.flushed_ns = end_ns;
+        Ok(())
+    }
+
+    /// Stops measuring, and hands the writer its last rows. 
+    pub fn finish(&mut self, reason: StopReason) -> Result<()> {
+        self.close_interval(true)?;
+        self.send(Then::Finish { end_ns: self.capture.interval_start_ns, reason });
+        Ok(())
+    }
+}

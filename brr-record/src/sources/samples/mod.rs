@@ -1,0 +1,164 @@
+//! Samples, from per-CPU rings.
+
+mod rings;
+mod stacks;
+mod symbols;
+mod tally;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use brr_format::manifest;
+use brr_format::tables::Health;
+
+use self::rings::CpuRing;
+pub use self::stacks::Stacks;
+pub use self::symbols::Symbols;
+use self::tally::Origin;
+pub use self::tally::Tally;
+use super::Sink;
+use crate::events::Sampled;
+use crate::kernel::kallsyms::Kallsyms;
+use crate::kernel::perf_record::Body;
+use crate::kernel::waiter::Waiter;
+use crate::kernel::{clock, procfs};
+
+const MODULE_CHECK_NS: i64 = 5 * clock::SECOND;
+
+pub struct Sampler {
+    pub tally: Tally,
+    pub frequency_hz: u64,
+    /// Whether some CPU's events have stopped, and need opening again.
+    pub stalled: bool,
+    events: Vec<Sampled>,
+    rings: Vec<CpuRing>,
+    session: Arc<Waiter>,
+    /// The start of the interval; `None` before the recording's.
+    interval_start_ns: Option<i64>,
+    /// The losses of the interval so far.
+    health: Health,
+    modules: (i64, Vec<String>),
+}
+
+/// Each module's name and address.
+fn modules() -> Vec<String> {
+    let listing = procfs::text("/proc/modules").unwrap_or_default();
+    listing.lines().map(|line| line.split(' ').step_by(5).collect()).collect()
+}
+
+impl Sampler {
+    pub fn new(events: Vec<Sampled>, frequency_hz: u64, tally: Tally, session: Arc<Waiter>) -> Self {
+        Self {
+            tally,
+            frequency_hz,
+            stalled: false,
+            events,
+            rings: Vec::new(),
+            session,
+            interval_start_ns: None,
+            health: Health::default(),
+            modules: (clock::now_ns(), modules()),
+        }
+    }
+
+    pub fn described_events(&self) -> Vec<manifest::Event> {
+        let describe = |(sampled, event_id): (&Sampled, i64)| manifest::Event {
+            event_id,
+            frequency_hz: sampled.period.is_none().then_some(self.frequency_hz),
+            ..sampled.described.clone()
+        };
+        self.events.iter().zip(0..).map(describe).collect()
+    }
+
+    /// Samples these CPUs from now on, in place of any others. The old rings are drained first.
+    pub fn cover(&mut self, cpus: &[u32], sink: &mut Sink) -> Result<()> {
+        self.stop()?;
+        self.drain(i64::MAX, sink);
+        self.rings.clear();
+        for &cpu in cpus {
+            self.rings.extend(CpuRing::open(cpu, &self.events, self.frequency_hz)?);
+        }
+        for ring in &mut self.rings {
+            self.session.watch(ring.ring.fd())?;
+            ring.counters().try_for_each(|counter| counter.enable())?;
+        }
+        self.stalled = false;
+        Ok(())
+    }
+
+    /// Discards what came before.
+    pub fn start(&mut self, start_ns: i64, sink: &mut Sink) {
+        self.drain(start_ns, sink);
+        for ring in &mut self.rings {
+            ring.take_losses();
+        }
+        self.health = Health::default();
+        self.interval_start_ns = Some(start_ns);
+    }
+
+    pub fn stop(&mut self) -> Result<()> {
+        Ok(self.rings.iter_mut().flat_map(CpuRing::counters).try_for_each(|counter| counter.disable())?)
+    }
+
+    /// Takes in the samples from before `until_ns`.
+    pub fn drain(&mut self, until_ns: i64, sink: &mut Sink) {
+        for CpuRing { cpu, ring, events, lost_by_records, .. } in &mut self.rings {
+            ring.drain(until_ns, |record| {
+                let Some(event) = events.iter_mut().find(|event| event.kernel_id == record.event) else {
+                    return;
+                };
+                // A record stamped just before an interval's end may reach the ring after it.
+                let time_ns = record.time_ns.max(self.interval_start_ns.unwrap_or(0));
+                match record.body {
+                    Body::Sample(sample) if self.interval_start_ns.is_some() => {
+                        let (pid, tid) = (record.pid, record.tid);
+                        let origin = Origin { time_ns, cpu: *cpu, pid, tid, event: event.index };
+                        self.tally.add(origin, &sample, &self.events[event.index], sink);
+                    }
+                    Body::Lost(count) => *lost_by_records += count,
+                    Body::Dropped(count) => self.health.lost_samples += count as i64,
+                    Body::Throttle => {
+                        self.health.throttles += 1;
+                        event.throttled_since = Some(time_ns);
+                    }
+                    Body::Unthrottle => {
+                        let since = event.throttled_since.take().unwrap_or(time_ns);
+                        self.health.throttled_ns += (time_ns - since).max(0);
+                    }
+                    _ => {}
+                }
+            });
+        }
+    }
+
+    /// Adds the interval's counts, and returns its losses.
+    pub fn close_interval(&mut self, end_ns: i64, sink: &mut Sink) -> Health {
+        self.tally.close_interval(sink);
+        for ring in &mut self.rings {
+            let (lost, stalled) = ring.take_losses();
+            self.health.lost_samples += lost as i64;
+            self.stalled |= stalled;
+            for since in ring.events.iter_mut().filter_map(|event| event.throttled_since.as_mut()) {
+                self.health.throttled_ns += (end_ns - std::mem::replace(since, end_ns)).max(0);
+            }
+        }
+        self.interval_start_ns = Some(end_ns);
+        self.follow_modules(end_ns);
+        std::mem::take(&mut self.health)
+    }
+
+    fn follow_modules(&mut self, now_ns: i64) {
+        if now_ns - self.modules.0 < MODULE_CHECK_NS {
+            return;
+        }
+        let (_, before) = std::mem::replace(&mut self.modules, (now_ns, modules()));
+        if before != self.modules.1 && let Ok(kallsyms) = Kallsyms::read() {
+            self.tally.symbols.replace_kallsyms(kallsyms);
+        }
+    }
+
+    pub fn new_file(&mut self) {
+        self.tally.symbols.new_file();
+        self.tally.stacks.forget();
+    }
+}

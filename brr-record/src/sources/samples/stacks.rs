@@ -1,0 +1,156 @@
+//! Interns stacks, and decides which samples to keep. A stack seen before costs one hash lookup
+//! and no allocation.
+
+use brr_format::Rows;
+use brr_format::kernel_roles::Role;
+use brr_format::tables::Frame;
+use rustc_hash::FxHashMap;
+
+use super::symbols::{Meaning, Nameless, Place, Symbols};
+
+/// Each table starts afresh at this size, which costs some repeated stacks and keeps memory flat.
+const MOST_STACKS: usize = 16_384;
+
+/// What the samples of one stack have in common.
+#[derive(Clone, Copy)]
+pub struct Stack {
+    /// `None` when its samples are only counted.
+    pub id: Option<i64>,
+    pub leaf_function_id: i64,
+    pub involves_bpf: bool,
+    pub in_syscall: bool,
+}
+
+pub struct Stacks {
+    keep_all: bool,
+    /// Valid for one generation of the symbols.
+    by_addresses: FxHashMap<Box<[u64]>, Stack>,
+    generation: u64,
+    by_frames: FxHashMap<Box<[(i64, u32)]>, i64>,
+    next_id: i64,
+    places: Vec<Place>,
+    frames: Vec<(i64, u32)>,
+}
+
+impl Stacks {
+    pub fn new(keep_all: bool) -> Self {
+        Self {
+            keep_all,
+            by_addresses: FxHashMap::default(),
+            generation: 0,
+            by_frames: FxHashMap::default(),
+            next_id: 0,
+            places: Vec::new(),
+            frames: Vec::new(),
+        }
+    }
+
+    /// Whatever is seen next is described again.
+    pub fn forget(&mut self) {
+        self.by_addresses.clear();
+        self.by_frames.clear();
+    }
+
+    pub fn user(&mut self, which: Nameless, symbols: &mut Symbols, rows: &mut Rows) -> Stack {
+        self.places.clear();
+        self.places.push(symbols.nameless(which, rows));
+        self.intern(rows)
+    }
+
+    /// `addresses` is not empty, and has the innermost first.
+    pub fn kernel(&mut self, addresses: &[u64], symbols: &mut Symbols, rows: &mut Rows) -> Stack {
+        if self.generation != symbols.generation() || self.by_addresses.len() >= MOST_STACKS {
+            self.generation = symbols.generation();
+            self.by_addresses.clear();
+        }
+        if let Some(&stack) = self.by_addresses.get(addresses) {
+            return stack;
+        }
+        self.places.clear();
+        let mut is_return = false;
+        for &address in addresses {
+            let place = symbols.place(address, is_return, rows);
+            // What an interrupt stopped had not called it.
+            is_return = place.meaning != Meaning::Kernel(Role::Interrupt);
+            self.places.push(place);
+        }
+        let stack = self.intern(rows);
+        self.by_addresses.insert(addresses.into(), stack);
+        stack
+    }
+
+    fn intern(&mut self, rows: &mut Rows) -> Stack {
+        let meanings = || self.places.iter().map(|place| place.meaning);
+        let has = |wanted| meanings().any(|meaning| meaning == wanted);
+        let selected = has(Meaning::Program { selected: true });
+        let unselected = has(Meaning::Program { selected: false });
+        let in_syscall = has(Meaning::Kernel(Role::Syscall));
+        let around = meanings().any(|m| matches!(m, Meaning::Kernel(role) if role.involves_bpf()));
+        let involves_bpf = selected || unselected || around;
+        let keep = selected || !unselected && (self.keep_all || around);
+        let leaf_function_id = self.places[0].function_id;
+        Stack { id: keep.then(|| self.id(rows)), leaf_function_id, involves_bpf, in_syscall }
+    }
+
+    fn id(&mut self, rows: &mut Rows) -> i64 {
+        self.frames.clear();
+        self.frames.extend(self.places.iter().map(|place| (place.function_id, place.byte_offset)));
+        if let Some(&id) = self.by_frames.get(&self.frames[..]) {
+            return id;
+        }
+        if self.by_frames.len() >= MOST_STACKS {
+            self.forget();
+        }
+        let stack_id = self.next_id;
+        self.next_id += 1;
+        self.by_frames.insert(self.frames[..].into(), stack_id);
+        rows.of().extend(self.frames.iter().zip(0..).map(|(&(function_id, offset), depth)| {
+            Frame { stack_id, depth, function_id, byte_offset: offset.into() }
+        }));
+        stack_id
+    }
+}
+
+/// Makes `ip` the innermost frame. A precise event gives the exact instruction, but the stack is
+/// taken a little later, when that function may have called another or returned.
+pub fn start_at(ip: u64, addresses: &mut Vec<u64>, mut function: impl FnMut(u64) -> i64) {
+    if addresses.first() == Some(&ip) {
+        return;
+    }
+    let wanted = function(ip);
+    if let Some(depth) = addresses.iter().take(3).position(|&address| function(address) == wanted) {
+        addresses.drain(..=depth);
+    }
+    addresses.insert(0, ip);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_precise_instruction_replaces_the_frames_that_ran_after_it() {
+        let start = |ip, chain: &[u64]| {
+            let mut addresses = chain.to_vec();
+            start_at(ip, &mut addresses, |address| address as i64 / 100);
+            addresses
+        };
+        assert_eq!(start(110, &[120, 250]), [110, 250]);
+        assert_eq!(start(110, &[305, 120, 250]), [110, 250]);
+        assert_eq!(start(110, &[255, 450]), [110, 255, 450]);
+        assert_eq!(start(110, &[]), [110]);
+    }
+
+    #[test]
+    fn a_reused_address_gives_a_new_stack() {
+        let (mut symbols, mut rows) = (Symbols::default(), Rows::default());
+        let mut stacks = Stacks::new(false);
+        symbols.add_program(1, 100, 0x1000, 0x100, true);
+        let first = stacks.kernel(&[0x1010], &mut symbols, &mut rows);
+        assert_eq!(stacks.kernel(&[0x1010], &mut symbols, &mut rows).id, first.id);
+        symbols.add_program(2, 200, 0x1000, 0x100, true);
+        stacks.kernel(&[0x1010], &mut symbols, &mut rows);
+        let functions: Vec<_> = rows.of::<Frame>().iter().map(|frame| frame.function_id).collect();
+        assert_eq!(functions, [100, 200]);
+    }
+}

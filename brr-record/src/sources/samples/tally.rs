@@ -1,0 +1,156 @@
+//! Turns each sample into a row, or into a count.
+
+use brr_format::tables::{LeafCount, Sample, SampleCount};
+use rustc_hash::FxHashMap;
+
+use super::stacks::{self, Stack, Stacks};
+use super::symbols::{Nameless, Symbols};
+use crate::events::Sampled;
+use crate::kernel::perf_record;
+use crate::sources::Sink;
+
+/// Where and when a sample was taken.
+pub struct Origin {
+    pub time_ns: i64,
+    pub cpu: u32,
+    pub pid: u32,
+    pub tid: u32,
+    pub event: usize,
+}
+
+#[derive(PartialEq, Eq, Hash, PartialOrd, Ord)]
+struct CountKey {
+    cpu: u32,
+    pid: u32,
+    event: usize,
+    user_mode: bool,
+    stats_on: bool,
+}
+
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Sum {
+    samples: i64,
+    period: i64,
+}
+
+pub struct Tally {
+    pub symbols: Symbols,
+    pub stacks: Stacks,
+    pub stats_on: bool,
+    /// All samples so far, and those that involved BPF.
+    pub samples: u64,
+    pub bpf_samples: u64,
+    /// `-p`; empty for all.
+    pids: Vec<u32>,
+    counts: FxHashMap<CountKey, Sum>,
+    leaves: FxHashMap<(usize, i64), Sum>,
+    addresses: Vec<u64>,
+}
+
+/// The kernel executes probed instructions on the last page of the address space. That ends at a
+/// power of two, or on x86-64 a page before it.
+fn in_uprobes_page(ip: u64) -> bool {
+    let page = rustix::param::page_size() as u64;
+    let guard = if cfg!(target_arch = "x86_64") { page } else { 0 };
+    ip >> 32 != 0 && (ip & !(page - 1)).wrapping_add(page + guard).is_power_of_two()
+}
+
+/// The kernel's -1, for a process that has exited, stays negative.
+fn signed(pid: u32) -> i64 {
+    (pid as i32).into()
+}
+
+impl Tally {
+    pub fn new(symbols: Symbols, stacks: Stacks, pids: &[u32]) -> Self {
+        Self {
+            symbols,
+            stacks,
+            stats_on: false,
+            samples: 0,
+            bpf_samples: 0,
+            pids: pids.to_vec(),
+            counts: FxHashMap::default(),
+            leaves: FxHashMap::default(),
+            addresses: Vec::new(),
+        }
+    }
+
+    pub fn add(&mut self, origin: Origin, sample: &perf_record::Sample, event: &Sampled, sink: &mut Sink) {
+        let stack = self.stack(sample, sink);
+        let Origin { time_ns, cpu, pid, tid, event: index } = origin;
+        let (period, stats_on) = (sample.period as i64, self.stats_on);
+        self.samples += 1;
+        self.bpf_samples += u64::from(stack.involves_bpf);
+        if let Some(stack_id) = stack.id.filter(|_| self.pids.is_empty() || self.pids.contains(&pid)) {
+            sink.threads.insert((pid, tid));
+            let data_address = Some(sample.data_address as i64).filter(|&at| at != 0 && event.data_address);
+            sink.rows.push(Sample {
+                time_ns,
+                interval_id: sink.interval_id,
+                cpu: cpu.into(),
+                pid: signed(pid),
+                tid: signed(tid),
+                event_id: index as i64,
+                period,
+                stack_id,
+                stats_on,
+                bpf_command: sample.first_argument.filter(|_| stack.in_syscall).and_then(command),
+                data_address,
+            });
+            return;
+        }
+        let add = |sum: &mut Sum| {
+            sum.samples += 1;
+            sum.period += period;
+        };
+        let key = CountKey { cpu, pid, event: index, user_mode: !sample.in_kernel, stats_on };
+        add(self.counts.entry(key).or_insert_with(|| {
+            sink.threads.insert((pid, pid));
+            Sum::default()
+        }));
+        if sample.in_kernel {
+            add(self.leaves.entry((index, stack.leaf_function_id)).or_default());
+        }
+    }
+
+    fn stack(&mut self, sample: &perf_record::Sample, sink: &mut Sink) -> Stack {
+        let Self { symbols, stacks, addresses, .. } = self;
+        if !sample.in_kernel {
+            let which = if in_uprobes_page(sample.ip) { Nameless::Uprobes } else { Nameless::User };
+            return stacks.user(which, symbols, &mut sink.rows);
+        }
+        addresses.clear();
+        addresses.extend(sample.callchain());
+        stacks::start_at(sample.ip, addresses, |at| symbols.place(at, false, &mut sink.rows).function_id);
+        stacks.kernel(addresses, symbols, &mut sink.rows)
+    }
+
+    pub fn close_interval(&mut self, sink: &mut Sink) {
+        let interval_id = sink.interval_id;
+        sink.rows.of().extend(sorted(&mut self.counts).map(|(key, sum)| SampleCount {
+            interval_id,
+            cpu: key.cpu.into(),
+            pid: signed(key.pid),
+            event_id: key.event as i64,
+            user_mode: key.user_mode,
+            stats_on: key.stats_on,
+            samples: sum.samples,
+            period: sum.period,
+        }));
+        sink.rows.of().extend(sorted(&mut self.leaves).map(|((event, function_id), sum)| {
+            let Sum { samples, period } = sum;
+            LeafCount { interval_id, event_id: event as i64, function_id, samples, period }
+        }));
+    }
+}
+
+/// The argument is an `int`. Anything out of range is not a command, and must not be recorded.
+fn command(register: u64) -> Option<i64> {
+    Some(i64::from(register as u32)).filter(|&command| command < 256)
+}
+
+fn sorted<K: Ord>(sums: &mut FxHashMap<K, Sum>) -> impl Iterator<Item = (K, Sum)> + use<K> {
+    let mut sums: Vec<_> = sums.drain().collect();
+    sums.sort_unstable();
+    sums.into_iter()
+}

@@ -1,0 +1,143 @@
+//! The names and cgroups of the threads that rows mention. A thread may be gone by the time we
+//! look in `/proc`, so forks and renames are followed too.
+
+use anyhow::{Context, Result};
+use brr_format::tables::Thread;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Sink;
+use crate::kernel::perf_record::Body;
+use crate::kernel::ring::Ring;
+use crate::kernel::waiter::Waiter;
+use crate::kernel::{c_text, procfs};
+
+const RING_BYTES: usize = 32 << 10;
+/// Past this many threads known, or rows written, we start afresh: exits can be lost.
+const MOST_THREADS: usize = 50_000;
+
+#[derive(Clone, Default, PartialEq)]
+struct Identity {
+    name: Option<String>,
+    cgroup: Option<String>,
+}
+
+#[derive(Default)]
+struct Known {
+    identity: Identity,
+    /// Whether `/proc` was asked since the last fork or rename.
+    checked: bool,
+    written: Option<Identity>,
+}
+
+enum Change {
+    Fork { parent: u32 },
+    Rename(String),
+    Exit,
+}
+
+#[derive(Default)]
+pub struct Threads {
+    rings: Vec<Ring>,
+    known: FxHashMap<u32, Known>,
+    /// The threads that exited in this interval and in the last; their rows may be yet to come.
+    exited: [FxHashSet<u32>; 2],
+    rows_written: usize,
+}
+
+impl Threads {
+    pub fn cover(&mut self, cpus: &[u32], session: &Waiter) -> Result<()> {
+        self.rings.clear();
+        for &cpu in cpus {
+            let ring = Ring::side_band(cpu, RING_BYTES, |event| _ = event.comm(true).task(true));
+            let ring = ring.with_context(|| format!("cannot watch for new threads on CPU {cpu}"))?;
+            session.watch(ring.fd())?;
+            self.rings.push(ring);
+        }
+        Ok(())
+    }
+
+    /// Follows the changes before `until_ns`, and looks up the threads mentioned so far.
+    pub fn poll(&mut self, until_ns: i64, sink: &Sink) {
+        let (mut changes, mut lost) = (Vec::new(), false);
+        for ring in &mut self.rings {
+            ring.drain(until_ns, |record| {
+                let (tid, change) = match record.body {
+                    Body::Fork { tid, parent_tid } => (tid, Change::Fork { parent: parent_tid }),
+                    Body::Name { tid, name } => (tid, Change::Rename(c_text(name))),
+                    Body::Exit { tid } => (tid, Change::Exit),
+                    body => return lost |= matches!(body, Body::Lost(_)),
+                };
+                changes.push((record.time_ns, tid, change));
+            });
+        }
+        if lost {
+            self.known.values_mut().for_each(|known| known.checked = false);
+        }
+        changes.sort_by_key(|change| change.0);
+        for (_, tid, change) in changes.into_iter().filter(|change| change.1 != 0) {
+            self.apply(tid, change);
+        }
+        for &(pid, tid) in &sink.threads {
+            self.check(pid);
+            self.check(tid);
+        }
+    }
+
+    fn apply(&mut self, tid: u32, change: Change) {
+        match change {
+            Change::Fork { parent } => {
+                // `/proc` has the parent as it is now, which is not always as it was at the fork.
+                let identity = match self.known.get(&parent) {
+                    Some(known) => known.identity.clone(),
+                    None => self.check(parent).identity.clone(),
+                };
+                self.exited.iter_mut().for_each(|exited| _ = exited.remove(&tid));
+                self.known.insert(tid, Known { identity, ..Known::default() });
+            }
+            Change::Rename(name) => {
+                let known = self.known.entry(tid).or_default();
+                (known.identity.name, known.checked) = (Some(name), false);
+            }
+            Change::Exit => _ = self.exited[0].insert(tid),
+        }
+    }
+
+    fn check(&mut self, tid: u32) -> &mut Known {
+        let known = self.known.entry(tid).or_default();
+        if !std::mem::replace(&mut known.checked, true) {
+            let Identity { name, cgroup } = &mut known.identity;
+            *name = procfs::thread_name(tid).or(name.take());
+            // A zombie is in the root cgroup, wherever it lived.
+            let gone = self.exited.iter().any(|exited| exited.contains(&tid));
+            *cgroup = procfs::cgroup(tid).filter(|path| !gone || path != "/").or(cgroup.take());
+        }
+        known
+    }
+
+    pub fn close_interval(&mut self, start_ns: i64, sink: &mut Sink) {
+        for (pid, tid) in sink.threads.drain().flat_map(|(pid, tid)| [(pid, pid), (pid, tid)]) {
+            let known = self.check(tid);
+            if known.written.as_ref() != Some(&known.identity) {
+                let Identity { name, cgroup } = known.written.insert(known.identity.clone()).clone();
+                let [pid, tid] = [pid, tid].map(|id| i64::from(id as i32));
+                sink.rows.push(Thread { time_ns: start_ns, pid, tid, name, cgroup });
+                self.rows_written += 1;
+            }
+        }
+        for tid in self.exited[1].drain() {
+            self.known.remove(&tid);
+        }
+        self.exited.swap(0, 1);
+        if self.known.len() > MOST_THREADS {
+            self.known.clear();
+        }
+        if self.rows_written > MOST_THREADS {
+            self.new_file();
+        }
+    }
+
+    pub fn new_file(&mut self) {
+        self.known.values_mut().for_each(|known| known.written = None);
+        self.rows_written = 0;
+    }
+}
