@@ -15,8 +15,12 @@ use crate::sources::{Missing, spans};
 type Check = (&'static str, fn() -> Result<String>);
 
 /// Without any of these, a recording would be empty or nameless.
-const REQUIRED: [Check; 4] =
-    [("privileges", privileges), ("perf events", perf_events), ("kernel addresses", addresses), ("BPF JIT", jit)];
+const REQUIRED: [Check; 4] = [
+    ("privileges", privileges),
+    ("perf events", perf_events),
+    ("kernel addresses", addresses),
+    ("BPF JIT", jit),
+];
 
 const OPTIONAL: [Check; 3] =
     [("trampoline names", trampoline_names), ("owners", owners), ("all processes", all_processes)];
@@ -39,12 +43,16 @@ pub fn report() -> Result<ExitCode> {
     let run = |(name, check): Check| (name, check());
     let required = REQUIRED.map(run);
     let ready = required.iter().all(|(_, result)| result.is_ok());
-    let mut optional: Vec<_> = OPTIONAL.into_iter().chain([("run counts", stats as _)]).map(run).collect();
+    let mut optional: Vec<_> =
+        OPTIONAL.into_iter().chain([("run counts", stats as _)]).map(run).collect();
     // Without privileges these would all fail, each with a misleading fix.
     if required[0].1.is_ok() {
         optional.extend(crate::events::check().into_iter().chain(spans::check()));
     }
-    let lines = required.iter().map(|check| (check, "FAIL")).chain(optional.iter().map(|check| (check, "no")));
+    let lines = required
+        .iter()
+        .map(|check| (check, "FAIL"))
+        .chain(optional.iter().map(|check| (check, "no")));
     let mut out = io::stdout().lock();
     for ((name, result), failure) in lines {
         match result {
@@ -52,7 +60,11 @@ pub fn report() -> Result<ExitCode> {
             Err(error) => writeln!(out, "{failure:<5} {name:<20} {error:#}")?,
         }
     }
-    let verdict = if ready { "This host can be recorded." } else { "Fix what is marked FAIL, then check again." };
+    let verdict = if ready {
+        "This host can be recorded."
+    } else {
+        "Fix what is marked FAIL, then check again."
+    };
     writeln!(out, "\n{verdict}")?;
     Ok(ExitCode::from(u8::from(!ready)))
 }
@@ -91,7 +103,9 @@ fn addresses() -> Result<String> {
             "kernel.kptr_restrict=2 hides kernel addresses even from root, so no frame could be named; \
              run `sysctl kernel.kptr_restrict=1`"
         ),
-        _ => bail!("kernel addresses are hidden, so no frame could be named; run it with sudo, or grant CAP_SYSLOG"),
+        _ => bail!(
+            "kernel addresses are hidden, so no frame could be named; run it with sudo, or grant CAP_SYSLOG"
+        ),
     }
 }
 
@@ -124,7 +138,8 @@ fn trampoline_names() -> Result<String> {
 
 fn owners() -> Result<String> {
     ensure!(
-        has(CapabilitySet::SYS_PTRACE) && (has(CapabilitySet::DAC_READ_SEARCH) || has(CapabilitySet::DAC_OVERRIDE)),
+        has(CapabilitySet::SYS_PTRACE)
+            && (has(CapabilitySet::DAC_READ_SEARCH) || has(CapabilitySet::DAC_OVERRIDE)),
         "the owners of programs, and attachments that are not links, may be missing; \
          grant CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH"
     );
@@ -133,7 +148,9 @@ fn owners() -> Result<String> {
 
 fn all_processes() -> Result<String> {
     // The kernel gives its first pid namespace this number.
-    let on_host = std::fs::read_link("/proc/self/ns/pid").ok().is_none_or(|ns| ns.as_os_str() == "pid:[4026531836]");
+    let on_host = std::fs::read_link("/proc/self/ns/pid")
+        .ok()
+        .is_none_or(|ns| ns.as_os_str() == "pid:[4026531836]");
     ensure!(
         on_host,
         "processes outside this pid namespace have pid 0 and no name, and own no programs; \
@@ -143,6 +160,7 @@ fn all_processes() -> Result<String> {
 }
 
 fn stats() -> Result<String> {
-    bpf::enable_stats().context("cannot switch run-time statistics on; it takes CAP_SYS_ADMIN and Linux 5.8")?;
+    bpf::enable_stats()
+        .context("cannot switch run-time statistics on; it takes CAP_SYS_ADMIN and Linux 5.8")?;
     Ok("run-time statistics can be switched on".into())
 }

@@ -146,7 +146,9 @@ fn duration(text: &str) -> Result<Duration> {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
         Err(_) => humantime::parse_duration(text).ok(),
     };
-    duration.filter(|duration| !duration.is_zero()).context("expected a time above zero, such as 500ms, 30s or 5m")
+    duration
+        .filter(|duration| !duration.is_zero())
+        .context("expected a time above zero, such as 500ms, 30s or 5m")
 }
 
 fn flush_period(text: &str) -> Result<Duration> {
@@ -183,6 +185,10 @@ mod tests {
         assert_eq!(duration("2m").unwrap(), Duration::from_secs(120));
         assert_eq!(size("2KiB").unwrap(), 2048);
         assert_eq!(share("0.5%").unwrap(), 0.005);
-        assert!(["0", "-1", "nan", "inf", "soon"].iter().all(|bad| duration(bad).is_err() && share(bad).is_err()));
+        assert!(
+            ["0", "-1", "nan", "inf", "soon"]
+                .iter()
+                .all(|bad| duration(bad).is_err() && share(bad).is_err())
+        );
     }
 }

@@ -26,7 +26,9 @@ fn main() -> ExitCode {
     run(Cli::parse()).unwrap_or_else(|error| {
         match error.chain().find_map(|cause| cause.downcast_ref::<io::Error>()?.raw_os_error()) {
             Some(libc::EPIPE) => return ExitCode::SUCCESS,
-            Some(libc::EMFILE) => say!("error: {error:#}; raise the limit with `ulimit -n`, or cover fewer CPUs with -C"),
+            Some(libc::EMFILE) => say!(
+                "error: {error:#}; raise the limit with `ulimit -n`, or cover fewer CPUs with -C"
+            ),
             _ => say!("error: {error:#}"),
         }
         ExitCode::from(2)

@@ -12,7 +12,6 @@ use std::io::Write;
 use arrow_array::RecordBatch;
 
 pub(crate) use self::encode::parquet as encode_member;
-pub(crate) use self::encode::parquet as encode_member;
 pub use self::rows::Rows;
 use self::zip::ZipStream;
 use crate::commit::{self, Commit, Listed};

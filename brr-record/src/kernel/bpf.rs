@@ -171,7 +171,17 @@ pub fn perf_attachment(pid: u32, fd: i32) -> Option<PerfAttachment> {
     let (mut offset, mut address, buffer) = (0, 0, name.as_mut_ptr().cast());
     // SAFETY: `buffer` has room for `bytes`, and the rest are single integers.
     let result = unsafe {
-        sys::bpf_task_fd_query(pid as c_int, fd, 0, buffer, &mut bytes, &mut prog_id, &mut kind, &mut offset, &mut address)
+        sys::bpf_task_fd_query(
+            pid as c_int,
+            fd,
+            0,
+            buffer,
+            &mut bytes,
+            &mut prog_id,
+            &mut kind,
+            &mut offset,
+            &mut address,
+        )
     };
     (result == 0).then(|| PerfAttachment { prog_id, kind, name: c_text(&name), offset })
 }

@@ -36,7 +36,8 @@ impl BtfCache {
         vmlinux.type_name(type_id).or_else(|| {
             let base = vmlinux.0.as_ptr();
             // SAFETY: `base` outlives the result; see the order of the fields.
-            let load = || Btf::new(unsafe { sys::btf__load_from_kernel_by_id_split(object_id, base) });
+            let load =
+                || Btf::new(unsafe { sys::btf__load_from_kernel_by_id_split(object_id, base) });
             self.by_id.entry(object_id).or_insert_with(load).as_ref()?.type_name(type_id)
         })
     }
@@ -49,7 +50,8 @@ impl Btf {
 
     pub fn string(&self, offset: u32) -> Option<String> {
         // SAFETY: libbpf checks the offset, and returns null or a C string that `self` owns.
-        let text = unsafe { CStr::from_ptr(sys::btf__str_by_offset(self.0.as_ptr(), offset).as_ref()?) };
+        let text =
+            unsafe { CStr::from_ptr(sys::btf__str_by_offset(self.0.as_ptr(), offset).as_ref()?) };
         Some(text.to_string_lossy().into_owned())
     }
 
@@ -71,7 +73,10 @@ impl Btf {
         let count = if kind == sys::BTF_KIND_ARRAY { 1 } else { head.info as usize & 0xffff };
         // SAFETY: libbpf checked that the entries of each type lie within the data.
         unsafe {
-            std::slice::from_raw_parts(sys::btf__type_by_id(self.0.as_ptr(), id).add(1).cast(), count)
+            std::slice::from_raw_parts(
+                sys::btf__type_by_id(self.0.as_ptr(), id).add(1).cast(),
+                count,
+            )
         }
     }
 

@@ -15,7 +15,7 @@ pub fn online() -> Result<Vec<u32>> {
 /// Parses the kernel's notation, `0-3,8`.
 pub fn parse_list(list: &str) -> Result<Vec<u32>> {
     let number = |text: &str| {
-        let cpu = text.trim().parse().ok().filter(|&cpu| cpu < MOST_CPUS);
+        let cpu = text.trim().parse::<u32>().ok().filter(|&cpu| cpu < MOST_CPUS);
         cpu.with_context(|| format!("`{text}` is not a CPU number; write a list such as 0-3,8"))
     };
     let mut cpus = Vec::new();

@@ -82,7 +82,9 @@ impl Kallsyms {
         let mut entries = std::mem::take(&mut symbols.entries);
         let rank = |entry: &Entry| {
             let name = symbols.name(entry);
-            let marker = ["_text", "_stext", "_text_start", "_text_end"].iter().any(|end| name.ends_with(end));
+            let marker = ["_text", "_stext", "_text_start", "_text_end"]
+                .iter()
+                .any(|end| name.ends_with(end));
             (marker, name.len() - name.trim_start_matches('_').len())
         };
         entries.sort_by(|a, b| a.address.cmp(&b.address).then_with(|| rank(a).cmp(&rank(b))));

@@ -14,7 +14,8 @@ const TCMSG_BYTES: usize = 20;
 const XDP_PROG_IDS: [u16; 3] = [5, 6, 7];
 const TCA_BPF_ID: u16 = 11;
 /// The two parents of the clsact qdisc, and the root qdisc, which is on the way out.
-const TC_PARENTS: [(u32, &str); 3] = [(0xffff_fff2, "ingress"), (0xffff_fff3, "egress"), (0, "egress")];
+const TC_PARENTS: [(u32, &str); 3] =
+    [(0xffff_fff2, "ingress"), (0xffff_fff3, "egress"), (0, "egress")];
 
 pub struct Interface {
     pub index: u32,
@@ -26,7 +27,12 @@ pub struct Netlink(OwnedFd);
 
 impl Netlink {
     pub fn open() -> io::Result<Self> {
-        Ok(Self(net::socket_with(AddressFamily::NETLINK, SocketType::RAW, SocketFlags::CLOEXEC, None)?))
+        Ok(Self(net::socket_with(
+            AddressFamily::NETLINK,
+            SocketType::RAW,
+            SocketFlags::CLOEXEC,
+            None,
+        )?))
     }
 
     pub fn interfaces(&self) -> io::Result<Vec<Interface>> {
@@ -39,7 +45,10 @@ impl Netlink {
             Some(Interface {
                 index: word(message, 4)?,
                 name: c_text(attribute(attributes, libc::IFLA_IFNAME)?),
-                xdp_programs: XDP_PROG_IDS.iter().filter_map(|&kind| word(attribute(xdp, kind)?, 0)).collect(),
+                xdp_programs: XDP_PROG_IDS
+                    .iter()
+                    .filter_map(|&kind| word(attribute(xdp, kind)?, 0))
+                    .collect(),
             })
         })
     }
@@ -49,20 +58,30 @@ impl Netlink {
         let mut programs = Vec::new();
         for (parent, direction) in TC_PARENTS {
             let request = [0, ifindex, 0, parent, 0].map(u32::to_ne_bytes);
-            programs.extend(self.dump(libc::RTM_GETTFILTER, request.as_flattened(), |message| {
-                let attributes = message.get(TCMSG_BYTES..)?;
-                attribute(attributes, libc::TCA_KIND).filter(|kind| kind == b"bpf\0")?;
-                let options = attribute(attributes, libc::TCA_OPTIONS)?;
-                Some((word(attribute(options, TCA_BPF_ID)?, 0)?, direction))
-            })?);
+            programs.extend(self.dump(
+                libc::RTM_GETTFILTER,
+                request.as_flattened(),
+                |message| {
+                    let attributes = message.get(TCMSG_BYTES..)?;
+                    attribute(attributes, libc::TCA_KIND).filter(|kind| kind == b"bpf\0")?;
+                    let options = attribute(attributes, libc::TCA_OPTIONS)?;
+                    Some((word(attribute(options, TCA_BPF_ID)?, 0)?, direction))
+                },
+            )?);
         }
         Ok(programs)
     }
 
-    fn dump<T>(&self, kind: u16, body: &[u8], parse: impl Fn(&[u8]) -> Option<T>) -> io::Result<Vec<T>> {
+    fn dump<T>(
+        &self,
+        kind: u16,
+        body: &[u8],
+        parse: impl Fn(&[u8]) -> Option<T>,
+    ) -> io::Result<Vec<T>> {
         let flags = (libc::NLM_F_REQUEST | libc::NLM_F_DUMP) as u16;
         let length = ((HEADER_BYTES + body.len()) as u32).to_ne_bytes();
-        let request = [&length[..], &kind.to_ne_bytes(), &flags.to_ne_bytes(), &[0; 8], body].concat();
+        let request =
+            [&length[..], &kind.to_ne_bytes(), &flags.to_ne_bytes(), &[0; 8], body].concat();
         net::send(&self.0, &request, SendFlags::empty())?;
         let (mut found, mut buffer) = (Vec::new(), vec![0; 32 << 10]);
         loop {

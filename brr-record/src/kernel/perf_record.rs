@@ -39,11 +39,28 @@ pub enum Body<'a> {
     Dropped(u64),
     Throttle,
     Unthrottle,
-    Name { tid: u32, name: &'a [u8] },
-    Fork { tid: u32, parent_tid: u32 },
-    Exit { tid: u32 },
-    Symbol { address: u64, bytes: u32, removed: bool, name: &'a [u8] },
-    Program { id: u32, tag: [u8; 8], loaded: bool },
+    Name {
+        tid: u32,
+        name: &'a [u8],
+    },
+    Fork {
+        tid: u32,
+        parent_tid: u32,
+    },
+    Exit {
+        tid: u32,
+    },
+    Symbol {
+        address: u64,
+        bytes: u32,
+        removed: bool,
+        name: &'a [u8],
+    },
+    Program {
+        id: u32,
+        tag: [u8; 8],
+        loaded: bool,
+    },
     Other,
 }
 
@@ -153,7 +170,8 @@ mod tests {
     fn sample_record(depth: u64) -> Vec<u8> {
         let header = u64::from(SAMPLE) | u64::from(MODE_KERNEL) << 32;
         let kernel_marker = -128i64 as u64;
-        let words = [header, 7, 0xa0, 6 << 32 | 5, 99, 0, 1000, depth, kernel_marker, 0xa0, 0xb0, 2, 10];
+        let words =
+            [header, 7, 0xa0, 6 << 32 | 5, 99, 0, 1000, depth, kernel_marker, 0xa0, 0xb0, 2, 10];
         words.iter().flat_map(|word| word.to_le_bytes()).collect()
     }
 

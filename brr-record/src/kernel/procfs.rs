@@ -11,7 +11,8 @@ pub fn text(path: impl AsRef<Path>) -> Option<String> {
 
 /// The value of a `key: value` line.
 pub fn field<'a>(text: &'a str, key: &str) -> Option<&'a str> {
-    text.lines().find_map(|line| Some(line.strip_prefix(key)?.trim_start().strip_prefix(':')?.trim()))
+    text.lines()
+        .find_map(|line| Some(line.strip_prefix(key)?.trim_start().strip_prefix(':')?.trim()))
 }
 
 /// A setting such as `kernel.kptr_restrict`.
@@ -34,7 +35,8 @@ pub fn thread_name(tid: u32) -> Option<String> {
 pub fn cgroup(tid: u32) -> Option<String> {
     let listing = text(format!("/proc/{tid}/cgroup"))?;
     let paths = listing.lines().filter_map(|line| Some((line, line.splitn(3, ':').nth(2)?)));
-    let best = paths.max_by_key(|(line, path)| (line.starts_with("0::") && *path != "/", path.len()));
+    let best =
+        paths.max_by_key(|(line, path)| (line.starts_with("0::") && *path != "/", path.len()));
     best.map(|(_, path)| path.into())
 }
 

@@ -69,7 +69,8 @@ impl Ring {
     pub fn drain(&mut self, until_ns: i64, mut each: impl FnMut(Record<'_>)) {
         let base = self.map.as_mut_ptr();
         // SAFETY: both are aligned words of the mapped control page, which outlives this call.
-        let [head, tail] = [HEAD, TAIL].map(|at| unsafe { AtomicU64::from_ptr(base.add(at).cast()) });
+        let [head, tail] =
+            [HEAD, TAIL].map(|at| unsafe { AtomicU64::from_ptr(base.add(at).cast()) });
         let (end, mut position) = (head.load(Ordering::Acquire), tail.load(Ordering::Relaxed));
         let capacity = self.map.len() - self.page_bytes;
         // SAFETY: called only for ranges within the ring and between tail and head, which the

@@ -26,7 +26,10 @@ impl Destination {
         let path = match &args.path {
             Some(path) if path.as_os_str() == "-" => {
                 ensure!(!rotating, "standard output cannot be rotated; give -o a file name");
-                ensure!(!io::stdout().is_terminal(), "standard output is a terminal; pipe it, or give -o a file name");
+                ensure!(
+                    !io::stdout().is_terminal(),
+                    "standard output is a terminal; pipe it, or give -o a file name"
+                );
                 return Ok(Self::Stdout);
             }
             Some(path) => path.clone(),
@@ -36,35 +39,52 @@ impl Destination {
         let shown = path.display();
         let existing = path.symlink_metadata().map(|metadata| metadata.file_type());
         match existing {
-            _ if path.as_os_str().as_encoded_bytes().ends_with(b"/") || path.file_name().is_none() => {
+            _ if path.as_os_str().as_encoded_bytes().ends_with(b"/")
+                || path.file_name().is_none() =>
+            {
                 bail!("{shown} names a folder; give -o a file name")
             }
             Ok(kind) if kind.is_dir() => bail!("{shown} is a folder; give -o a file name"),
             _ if rotating => {}
             Ok(kind) if kind.is_symlink() => {
-                bail!("{shown} is a symbolic link, which is never followed; name the file itself, or - for standard output")
+                bail!(
+                    "{shown} is a symbolic link, which is never followed; name the file itself, or - for standard output"
+                )
             }
             Ok(kind) if is_stream(kind) => return Ok(Self::File { path, replace: false }),
             Ok(kind) => {
                 ensure!(kind.is_file(), "{shown} exists and is not a regular file");
-                ensure!(args.force, "{shown} already exists; choose another name, or replace it with --force");
+                ensure!(
+                    args.force,
+                    "{shown} already exists; choose another name, or replace it with --force"
+                );
             }
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
             Err(error) => return Err(error).context(format!("cannot write {shown}")),
         }
         rustix::fs::accessat(CWD, rotation::folder(&path), Access::WRITE_OK, AtFlags::EACCESS)
             .with_context(|| format!("cannot write {shown} in its folder"))?;
-        Ok(if rotating { Self::Rotating(Rotation::new(path, args)) } else { Self::File { path, replace: args.force } })
+        Ok(if rotating {
+            Self::Rotating(Rotation::new(path, args))
+        } else {
+            Self::File { path, replace: args.force }
+        })
     }
 
     /// Opens the next file, and returns it with its name for messages.
     pub fn open(&mut self, start_unix_ns: i64) -> Result<(File, String)> {
         let (path, replace) = match self {
-            Self::Stdout => return Ok((io::stdout().as_fd().try_clone_to_owned()?.into(), "standard output".into())),
+            Self::Stdout => {
+                return Ok((
+                    io::stdout().as_fd().try_clone_to_owned()?.into(),
+                    "standard output".into(),
+                ));
+            }
             Self::File { path, replace } => (path.clone(), *replace),
             Self::Rotating(rotation) => (rotation.next_path(start_unix_ns), false),
         };
-        let file = create(&path, replace).with_context(|| format!("cannot create {}", path.display()))?;
+        let file =
+            create(&path, replace).with_context(|| format!("cannot create {}", path.display()))?;
         Ok((file, path.display().to_string()))
     }
 }
@@ -80,7 +100,11 @@ fn create(path: &Path, replace: bool) -> io::Result<File> {
         Ok(metadata) if is_stream(metadata.file_type()) => {
             let file = options.open(path)?;
             // It may have been swapped for a file since we looked.
-            return if is_stream(file.metadata()?.file_type()) { Ok(file) } else { Err(io::ErrorKind::AlreadyExists.into()) };
+            return if is_stream(file.metadata()?.file_type()) {
+                Ok(file)
+            } else {
+                Err(io::ErrorKind::AlreadyExists.into())
+            };
         }
         // Writing into the old file would keep its mode, and change its other hard links.
         Ok(metadata) if replace && metadata.is_file() => std::fs::remove_file(path)?,

@@ -28,9 +28,16 @@ pub struct Job {
 pub enum Then {
     /// More rows of the same flush.
     More,
-    Commit { end_ns: i64 },
-    Rotate { next: Box<Manifest> },
-    Finish { end_ns: i64, reason: StopReason },
+    Commit {
+        end_ns: i64,
+    },
+    Rotate {
+        next: Box<Manifest>,
+    },
+    Finish {
+        end_ns: i64,
+        reason: StopReason,
+    },
 }
 
 #[derive(Default)]
@@ -67,12 +74,18 @@ struct Scribe {
 
 impl Output {
     /// Starts a file and commits `rows` to it.
-    pub fn create(mut destination: Destination, manifest: &Manifest, rows: Rows, session: Arc<Waiter>) -> Result<Self> {
+    pub fn create(
+        mut destination: Destination,
+        manifest: &Manifest,
+        rows: Rows,
+        session: Arc<Waiter>,
+    ) -> Result<Self> {
         let (file, name) = destination.open(manifest.start_unix_ns)?;
         let progress = Arc::new(Progress::default());
         let written = Written { name: name.clone(), files: 1, bytes: 0 };
         let mut scribe = Scribe { destination, written, progress: progress.clone(), session };
-        let writer = Writer::new(BufWriter::new(file), manifest).map_err(|error| scribe.explain(error))?;
+        let writer =
+            Writer::new(BufWriter::new(file), manifest).map_err(|error| scribe.explain(error))?;
         let (jobs, inbox) = mpsc::channel();
         let thread = std::thread::Builder::new().name("brr-write".into()).spawn(move || {
             let result = scribe.run(writer, &inbox);
@@ -137,7 +150,9 @@ impl Scribe {
                 Then::Commit { end_ns } => {
                     writer.commit(end_ns).map_err(|error| self.explain(error))?;
                     let bytes = writer.bytes_written();
-                    self.progress.flush_bytes.store(bytes - committed_bytes.replace(bytes).unwrap_or(bytes), Relaxed);
+                    self.progress
+                        .flush_bytes
+                        .store(bytes - committed_bytes.replace(bytes).unwrap_or(bytes), Relaxed);
                     self.prune();
                 }
                 Then::Rotate { next } => {
@@ -145,7 +160,8 @@ impl Scribe {
                     let (file, name) = self.destination.open(next.start_unix_ns)?;
                     (self.written.name, committed_bytes) = (name, None);
                     self.written.files += 1;
-                    writer = Writer::new(BufWriter::new(file), &next).map_err(|error| self.explain(error))?;
+                    writer = Writer::new(BufWriter::new(file), &next)
+                        .map_err(|error| self.explain(error))?;
                 }
                 Then::Finish { end_ns, reason } => return self.finish(writer, end_ns, reason),
             }
@@ -156,10 +172,16 @@ impl Scribe {
         Ok(())
     }
 
-    fn finish(&mut self, writer: Writer<BufWriter<File>>, end_ns: i64, reason: StopReason) -> Result<()> {
+    fn finish(
+        &mut self,
+        writer: Writer<BufWriter<File>>,
+        end_ns: i64,
+        reason: StopReason,
+    ) -> Result<()> {
         let before_directory = writer.bytes_written();
         let file = writer.finish(end_ns, Some(reason)).map_err(|error| self.explain(error))?;
-        self.written.bytes += file.get_ref().metadata().map_or(0, |metadata| metadata.len()).max(before_directory);
+        self.written.bytes +=
+            file.get_ref().metadata().map_or(0, |metadata| metadata.len()).max(before_directory);
         self.prune();
         Ok(())
     }
@@ -173,8 +195,13 @@ impl Scribe {
     fn explain(&self, error: brr_format::Error) -> anyhow::Error {
         let name = &self.written.name;
         match error {
-            brr_format::Error::Io(error) if error.raw_os_error() == Some(libc::EPIPE) => error.into(),
-            error => anyhow!("cannot write {name}: {}; it holds all but the last flush", error.to_string().to_lowercase()),
+            brr_format::Error::Io(error) if error.raw_os_error() == Some(libc::EPIPE) => {
+                error.into()
+            }
+            error => anyhow!(
+                "cannot write {name}: {}; it holds all but the last flush",
+                error.to_string().to_lowercase()
+            ),
         }
     }
 }

@@ -21,7 +21,8 @@ pub struct Rotation {
 
 /// `20261225-054157`, in UTC.
 pub fn timestamp(unix_ns: i64) -> String {
-    let time = humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_nanos(unix_ns.max(0) as u64));
+    let time =
+        humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_nanos(unix_ns.max(0) as u64));
     time.to_string().replace(['-', ':', 'Z'], "").replace('T', "-")
 }
 
@@ -34,7 +35,10 @@ impl Rotation {
         Self {
             folder: folder(&path).into(),
             stem: path.file_stem().unwrap_or_default().to_string_lossy().into(),
-            extension: path.extension().map(|text| format!(".{}", text.to_string_lossy())).unwrap_or_default(),
+            extension: path
+                .extension()
+                .map(|text| format!(".{}", text.to_string_lossy()))
+                .unwrap_or_default(),
             max_files: args.max_files.unwrap_or(u64::MAX),
             max_bytes: args.max_total_size.unwrap_or(u64::MAX),
             sequence: 0,
@@ -47,7 +51,8 @@ impl Rotation {
         loop {
             let (time, sequence) = (timestamp(start_unix_ns), self.sequence % 1_000_000);
             self.sequence += 1;
-            self.current = self.folder.join(format!("{}-{time}-{sequence:06}{}", self.stem, self.extension));
+            self.current =
+                self.folder.join(format!("{}-{time}-{sequence:06}{}", self.stem, self.extension));
             if self.current.symlink_metadata().is_err() {
                 return self.current.clone();
             }
@@ -55,7 +60,8 @@ impl Rotation {
     }
 
     fn is_ours(&self, name: &str) -> bool {
-        let middle = name.strip_prefix(&self.stem).and_then(|rest| rest.strip_suffix(&self.extension));
+        let middle =
+            name.strip_prefix(&self.stem).and_then(|rest| rest.strip_suffix(&self.extension));
         middle.is_some_and(|middle| middle.replace(|c: char| c.is_ascii_digit(), "0") == PATTERN)
     }
 
@@ -67,13 +73,18 @@ impl Rotation {
         let entries = std::fs::read_dir(&self.folder).into_iter().flatten().flatten();
         let mut files: Vec<_> = entries
             .filter(|entry| entry.file_name().to_str().is_some_and(|name| self.is_ours(name)))
-            .filter_map(|entry| Some((entry.path(), entry.metadata().ok().filter(|m| m.is_file())?.len())))
+            .filter_map(|entry| {
+                Some((entry.path(), entry.metadata().ok().filter(|m| m.is_file())?.len()))
+            })
             .collect();
         files.sort_by_cached_key(|(path, _)| (*path == self.current, path.clone()));
         let mut bytes = 0;
         for ((path, size), newer) in files.iter().rev().zip(0..) {
             bytes += size;
-            if newer > 0 && (newer >= self.max_files || bytes > self.max_bytes) && let Err(error) = std::fs::remove_file(path) {
+            if newer > 0
+                && (newer >= self.max_files || bytes > self.max_bytes)
+                && let Err(error) = std::fs::remove_file(path)
+            {
                 say!("warning: cannot delete {}: {error}", path.display());
             }
         }

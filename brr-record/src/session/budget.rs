@@ -56,7 +56,17 @@ impl Budget {
     pub fn new(share: f64, stats: StatsMode, fixed_frequency: bool) -> Self {
         let stats_part = if stats == StatsMode::Off { 0.0 } else { 1.0 };
         let step = (!fixed_frequency).then_some(0);
-        Self { share, stats, step, step_changed: false, run_rate: 0.0, stats_part, reported_part: stats_part, sampling_streak: 0, over_streak: 0 }
+        Self {
+            share,
+            stats,
+            step,
+            step_changed: false,
+            run_rate: 0.0,
+            stats_part,
+            reported_part: stats_part,
+            sampling_streak: 0,
+            over_streak: 0,
+        }
     }
 
     fn frequency_hz(&self) -> Option<u64> {
@@ -81,8 +91,10 @@ impl Budget {
         // All of these are in CPUs.
         let allowed = self.share * usage.cpus as f64;
         let sampling = (usage.process_ns as f64 + usage.samples as f64 * SAMPLE_COST_NS) / length;
-        let total = sampling + (usage.stats.runs as f64 * RUN_COST_NS + usage.spans_ns as f64) / length;
-        let stats = self.plan_stats(usage.stats, (allowed - sampling).clamp(allowed / 10.0, allowed / 2.0));
+        let total =
+            sampling + (usage.stats.runs as f64 * RUN_COST_NS + usage.spans_ns as f64) / length;
+        let stats =
+            self.plan_stats(usage.stats, (allowed - sampling).clamp(allowed / 10.0, allowed / 2.0));
         let frequency = self.plan_frequency(sampling, allowed);
         let adjusted = stats.is_some() || self.sampling_streak > 0 || frequency.is_some();
         self.over_streak = match self.over_streak {
@@ -111,14 +123,16 @@ impl Budget {
         if self.stats != StatsMode::Auto || measured.duration_ns <= 0 {
             return None;
         }
-        self.run_rate = (measured.runs as f64 / measured.duration_ns as f64).max(self.run_rate / 2.0);
+        self.run_rate =
+            (measured.runs as f64 / measured.duration_ns as f64).max(self.run_rate / 2.0);
         // Shares come from the time with statistics off, so there must be enough of it.
         self.stats_part = match allowed / (self.run_rate * RUN_COST_NS) {
             part if part >= 1.0 => 1.0,
             part => part.min(0.5),
         };
         let ratio = self.stats_part / self.reported_part;
-        if (self.stats_part == 1.0) == (self.reported_part == 1.0) && (0.25..=4.0).contains(&ratio) {
+        if (self.stats_part == 1.0) == (self.reported_part == 1.0) && (0.25..=4.0).contains(&ratio)
+        {
             return None;
         }
         self.reported_part = self.stats_part;
@@ -130,7 +144,11 @@ impl Budget {
                 self.run_rate * 1e9
             ),
         };
-        Some(Decision { setting: "stats", value: format!("{:.1}%", self.stats_part * 100.0), reason })
+        Some(Decision {
+            setting: "stats",
+            value: format!("{:.1}%", self.stats_part * 100.0),
+            reason,
+        })
     }
 
     fn plan_frequency(&mut self, sampling: f64, allowed: f64) -> Option<Decision> {
@@ -141,12 +159,21 @@ impl Budget {
             _ => 0,
         };
         let (step, reason) = match self.sampling_streak {
-            PATIENCE => (step + 1, "sampling cost more than the budget, so its frequency was lowered; -F fixes it"),
-            streak if streak == -10 * PATIENCE => (step - 1, "there is room in the budget to sample faster again"),
+            PATIENCE => (
+                step + 1,
+                "sampling cost more than the budget, so its frequency was lowered; -F fixes it",
+            ),
+            streak if streak == -10 * PATIENCE => {
+                (step - 1, "there is room in the budget to sample faster again")
+            }
             _ => return None,
         };
         (self.step, self.step_changed, self.sampling_streak) = (Some(step), true, 0);
-        Some(Decision { setting: "frequency", value: FREQUENCIES[step].to_string(), reason: reason.into() })
+        Some(Decision {
+            setting: "frequency",
+            value: FREQUENCIES[step].to_string(),
+            reason: reason.into(),
+        })
     }
 }
 
@@ -160,9 +187,13 @@ mod tests {
         let mut settings = Vec::new();
         for _ in 0..seconds {
             let duration_ns = budget.stats_window_ns(SECOND);
-            let stats = Measured { duration_ns, runs: runs_per_second * duration_ns as u64 / SECOND as u64 };
+            let stats = Measured {
+                duration_ns,
+                runs: runs_per_second * duration_ns as u64 / SECOND as u64,
+            };
             let samples = 2 * budget.frequency_hz().unwrap_or(20_000);
-            let usage = Usage { length_ns: SECOND, cpus: 2, process_ns: 0, samples, stats, spans_ns: 0 };
+            let usage =
+                Usage { length_ns: SECOND, cpus: 2, process_ns: 0, samples, stats, spans_ns: 0 };
             settings.extend(budget.review(&usage).into_iter().map(|decision| decision.setting));
         }
         settings

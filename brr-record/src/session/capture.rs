@@ -42,8 +42,14 @@ pub struct Capture {
 }
 
 impl Capture {
-    pub fn arm(args: &cli::Record, scope: &Scope, waiter: &Arc<Waiter>, missing: &mut Missing) -> Result<Self> {
+    pub fn arm(
+        args: &cli::Record,
+        scope: &mut Scope,
+        waiter: &Arc<Waiter>,
+        missing: &mut Missing,
+    ) -> Result<Self> {
         let sampled = events::choose(&args.events, &scope.cpus, missing)?;
+        scope.sampled = sampled.iter().map(|sampled| sampled.event.clone()).collect();
         let frequency_hz = frequency(args.frequency, missing)?;
         let counted = args.counters.events()?;
         let mut others = spans::arm(&args.spans, &counted, scope, missing)?;
@@ -53,8 +59,9 @@ impl Capture {
         let online = cpus::online()?;
         let attachments = Attachments::start(waiter.clone())?;
         let watcher = Watcher::start(&online, waiter.clone(), attachments.on_load())?;
-        let tally = Tally::new(Symbols::new(Kallsyms::read()?), Stacks::new(args.keep_all), &scope.pids);
-        let mut programs = Programs::new(watcher, &args.prog, own);
+        let tally =
+            Tally::new(Symbols::new(Kallsyms::read()?), Stacks::new(args.keep_all), &scope.pids);
+        let mut programs = Programs::new(watcher, scope.programs.clone(), own);
         programs.scan()?;
         let (mut sink, mut threads) = (Sink::default(), Threads::default());
         threads.cover(&online, waiter)?;
@@ -116,15 +123,17 @@ impl Capture {
     pub fn poll(&mut self) -> Result<i64> {
         let now_ns = self.catch_up()?;
         self.others.iter_mut().try_for_each(|source| source.poll(&mut self.sink))?;
-        let periods = self.others.iter().filter_map(|source| source.poll_period()).map(clock::nanoseconds);
+        let periods =
+            self.others.iter().filter_map(|source| source.poll_period()).map(clock::nanoseconds);
         Ok(now_ns + periods.fold(POLL_NS, i64::min))
     }
 
     /// Switching patches code on every CPU, which is our cost, so it falls inside the window.
     pub fn switch_stats_on(&mut self) -> Result<()> {
         self.catch_up()?;
-        self.sampler.tally.stats_on = true;
         self.stats.switch_on()?;
+        self.sampler.tally.stats_on = true;
+        self.others.iter_mut().for_each(|source| source.stats_switched(true));
         self.stats.take_baseline(&self.programs);
         Ok(())
     }
@@ -134,6 +143,7 @@ impl Capture {
         self.catch_up()?;
         let measured = self.stats.measure(&self.programs, keep.then_some(&mut self.sink));
         self.stats.switch_off();
+        self.others.iter_mut().for_each(|source| source.stats_switched(false));
         self.catch_up()?;
         self.sampler.tally.stats_on = false;
         if keep {
@@ -153,7 +163,8 @@ impl Capture {
         if self.stats.is_on() {
             let throughout = self.stats.is_on_since(start_ns);
             stats = self.stats.measure(&self.programs, Some(&mut self.sink));
-            stats.duration_ns = if throughout { length_ns } else { stats.duration_ns.min(length_ns) };
+            stats.duration_ns =
+                if throughout { length_ns } else { stats.duration_ns.min(length_ns) };
         }
         self.others.iter_mut().try_for_each(|source| source.close_interval(&mut self.sink))?;
         let losses = self.sampler.close_interval(end_ns, &mut self.sink);
@@ -166,7 +177,8 @@ impl Capture {
         self.threads.close_interval(start_ns, &mut self.sink);
         self.programs.forget_unloaded(end_ns, &mut self.sampler.tally.symbols);
 
-        let (interval_id, process_ns, samples) = (self.sink.interval_id, clock::process_cpu_ns(), self.sampler.tally.samples);
+        let (interval_id, process_ns, samples) =
+            (self.sink.interval_id, clock::process_cpu_ns(), self.sampler.tally.samples);
         let health = Health {
             interval_id,
             lost_notices: std::mem::take(&mut self.programs.lost_notices) as i64,
@@ -183,7 +195,12 @@ impl Capture {
             stats,
             spans_ns: self.others.iter().map(|source| source.kernel_cost_ns()).sum(),
         };
-        self.sink.rows.push(Interval { interval_id, start_ns, end_ns, stats_ns: stats.duration_ns });
+        self.sink.rows.push(Interval {
+            interval_id,
+            start_ns,
+            end_ns,
+            stats_ns: stats.duration_ns,
+        });
         self.sink.rows.push(health.clone());
         self.sink.interval_id += 1;
         self.interval_start_ns = end_ns;
@@ -210,7 +227,8 @@ impl Capture {
             // A CPU may have gone while we were at it; then the next interval tries again.
             self.sampler.stalled = true;
             let gone = |cause: &(dyn std::error::Error + 'static)| {
-                cause.downcast_ref::<std::io::Error>().and_then(std::io::Error::raw_os_error) == Some(libc::ENODEV)
+                cause.downcast_ref::<std::io::Error>().and_then(std::io::Error::raw_os_error)
+                    == Some(libc::ENODEV)
             };
             ensure!(error.chain().any(gone), error);
         }
@@ -218,7 +236,8 @@ impl Capture {
     }
 
     fn covered_cpus(&self) -> Vec<u32> {
-        let wanted = |cpu: &u32| self.wanted_cpus.as_ref().is_none_or(|wanted| wanted.contains(cpu));
+        let wanted =
+            |cpu: &u32| self.wanted_cpus.as_ref().is_none_or(|wanted| wanted.contains(cpu));
         self.online.iter().copied().filter(wanted).collect()
     }
 
@@ -243,7 +262,10 @@ fn frequency(asked: Option<u64>, missing: &mut Missing) -> Result<u64> {
     const LIMIT: &str = "kernel.perf_event_max_sample_rate";
     let limit = procfs::sysctl(LIMIT).map_or(u64::MAX, |limit| limit as u64);
     if let Some(asked) = asked {
-        ensure!(asked <= limit, "-F {asked} is above {LIMIT}, which is {limit}; lower the one or raise the other");
+        ensure!(
+            asked <= limit,
+            "-F {asked} is above {LIMIT}, which is {limit}; lower the one or raise the other"
+        );
         return Ok(asked);
     }
     if limit < FREQUENCIES[0] {

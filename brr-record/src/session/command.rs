@@ -44,7 +44,9 @@ impl Command {
             // SAFETY: it ends the child without running the parent's exit handlers.
             unsafe { libc::_exit(127) }
         }
-        let pid = Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error).context("cannot fork")?;
+        let pid = Pid::from_raw(pid.max(0))
+            .ok_or_else(io::Error::last_os_error)
+            .context("cannot fork")?;
         Ok(Self { pid, name, gate, failure, status: None })
     }
 
@@ -64,14 +66,19 @@ impl Command {
 
     /// `None` while it runs.
     pub fn status(&mut self) -> Option<ExitStatus> {
-        if self.status.is_none() && let Ok(Some((_, status))) = rustix::process::waitpid(Some(self.pid), WaitOptions::NOHANG) {
+        if self.status.is_none()
+            && let Ok(Some((_, status))) =
+                rustix::process::waitpid(Some(self.pid), WaitOptions::NOHANG)
+        {
             self.status = Some(ExitStatus::from_raw(status.as_raw()));
         }
         self.status
     }
 
     pub fn pass_on(&mut self, signal: i32) {
-        if self.status().is_none() && let Some(signal) = Signal::from_named_raw(signal) {
+        if self.status().is_none()
+            && let Some(signal) = Signal::from_named_raw(signal)
+        {
             let _ = rustix::process::kill_process(self.pid, signal);
         }
     }
@@ -79,7 +86,9 @@ impl Command {
 
 /// Fails now, before there is a file, where `exec` would.
 fn find(program: &OsStr) -> Result<()> {
-    let runnable = |path: &PathBuf| path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok();
+    let runnable = |path: &PathBuf| {
+        path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
+    };
     if program.as_encoded_bytes().contains(&b'/') {
         std::fs::metadata(program)?;
         ensure!(runnable(&program.into()), "it is not an executable file");

@@ -34,7 +34,11 @@ impl Ending {
             None => !self.pids.is_empty() && !self.pids.iter().any(|&pid| is_alive(pid)),
         };
         let timed_out = clock::now_ns() >= self.deadline_ns;
-        let reasons = [(self.stop.is_some(), StopReason::Signal), (exited, StopReason::Exit), (timed_out, StopReason::Duration)];
+        let reasons = [
+            (self.stop.is_some(), StopReason::Signal),
+            (exited, StopReason::Exit),
+            (timed_out, StopReason::Duration),
+        ];
         reasons.into_iter().find(|reason| reason.0).map(|reason| reason.1)
     }
 
@@ -60,7 +64,10 @@ impl Ending {
             command.pass_on(stop.signal);
         }
         let patience_ns = clock::now_ns() + 2 * clock::SECOND;
-        while command.status().is_none() && self.signals.take().is_none() && clock::now_ns() < patience_ns {
+        while command.status().is_none()
+            && self.signals.take().is_none()
+            && clock::now_ns() < patience_ns
+        {
             waiter.wait_until(patience_ns.min(clock::now_ns() + 50 * clock::MILLISECOND));
         }
         if command.status().is_none() {

@@ -22,7 +22,11 @@ pub fn for_run(args: &cli::Record, missing: Missing) -> Result<Manifest> {
         options: Options {
             command_line: std::env::args_os().map(|word| word.to_string_lossy().into()).collect(),
             keep_all: args.keep_all,
-            stats: args.stats.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default(),
+            stats: args
+                .stats
+                .to_possible_value()
+                .map(|value| value.get_name().into())
+                .unwrap_or_default(),
             flush_ns: clock::nanoseconds(args.output.flush),
             programs: args.prog.clone(),
             pids: args.pid.clone(),
@@ -36,7 +40,14 @@ pub fn for_run(args: &cli::Record, missing: Missing) -> Result<Manifest> {
 
 pub fn for_file(run: &Manifest, start_ns: i64, events: Vec<Event>) -> Result<Manifest> {
     let host = Host { cpus: cpus::online()?, ..run.host.clone() };
-    Ok(Manifest { recording_id: random_id()?, start_ns, start_unix_ns: clock::unix_ns(start_ns), events, host, ..run.clone() })
+    Ok(Manifest {
+        recording_id: random_id()?,
+        start_ns,
+        start_unix_ns: clock::unix_ns(start_ns),
+        events,
+        host,
+        ..run.clone()
+    })
 }
 
 fn random_id() -> Result<String> {
@@ -53,7 +64,9 @@ fn host() -> Result<Host> {
         cpus: cpus::online()?,
         page_bytes: rustix::param::page_size() as u64,
         tlb_entries: crate::events::tlb_entries(),
-        clock_source: procfs::text("/sys/devices/system/clocksource/clocksource0/current_clocksource"),
+        clock_source: procfs::text(
+            "/sys/devices/system/clocksource/clocksource0/current_clocksource",
+        ),
         mitigations: mitigations(),
     })
 }
@@ -61,12 +74,18 @@ fn host() -> Result<Host> {
 fn cpu_model() -> Option<String> {
     let info = procfs::text("/proc/cpuinfo")?;
     let field = |key| procfs::field(&info, key);
-    let arm = || Some(format!("implementer {} part {}", field("CPU implementer")?, field("CPU part")?));
+    let arm =
+        || Some(format!("implementer {} part {}", field("CPU implementer")?, field("CPU part")?));
     field("model name").map(Into::into).or_else(arm)
 }
 
 fn mitigations() -> BTreeMap<String, String> {
-    let entries = std::fs::read_dir("/sys/devices/system/cpu/vulnerabilities").into_iter().flatten().flatten();
-    let states = entries.filter_map(|entry| Some((entry.file_name().into_string().ok()?, procfs::text(entry.path())?)));
+    let entries = std::fs::read_dir("/sys/devices/system/cpu/vulnerabilities")
+        .into_iter()
+        .flatten()
+        .flatten();
+    let states = entries.filter_map(|entry| {
+        Some((entry.file_name().into_string().ok()?, procfs::text(entry.path())?))
+    });
     states.filter(|(_, state)| state != "Not affected").collect()
 }

@@ -29,7 +29,7 @@ use crate::cli::{self, StatsMode};
 use crate::kernel::waiter::Waiter;
 use crate::kernel::{clock, cpus, procfs};
 use crate::output::{Destination, Output, Written};
-use crate::sources::{Missing, Scope};
+use crate::sources::{Missing, Scope, Selection};
 
 /// How long `--stats auto` looks at the programs before it plans the first interval.
 const GLIMPSE: Duration = Duration::from_millis(5);
@@ -49,18 +49,28 @@ pub fn record(args: &cli::Record) -> Result<ExitCode> {
 
     // From here on, after the fork, so that the command inherits none of it.
     let most_files = rustix::process::getrlimit(Resource::Nofile).maximum;
-    let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: most_files, maximum: most_files });
+    let _ = rustix::process::setrlimit(
+        Resource::Nofile,
+        Rlimit { current: most_files, maximum: most_files },
+    );
     let (signals, waiter) = (Signals::catch()?, Arc::new(Waiter::new()?));
     waiter.watch(&signals.0)?;
 
-    let mut capture = Capture::arm(args, &scope, &waiter, &mut missing)?;
+    let mut capture = Capture::arm(args, &mut scope, &waiter, &mut missing)?;
     let (budget, decision) = plan_budget(args, &mut capture, &mut missing)?;
     let manifest = manifest::for_run(args, missing)?;
-    let manifest = manifest::for_file(&manifest, capture.start()?, capture.sampler.described_events())?;
-    let output = Output::create(destination, &manifest, std::mem::take(&mut capture.sink.rows), waiter.clone())?;
+    let manifest =
+        manifest::for_file(&manifest, capture.start()?, capture.sampler.described_events())?;
+    let output = Output::create(
+        destination,
+        &manifest,
+        std::mem::take(&mut capture.sink.rows),
+        waiter.clone(),
+    )?;
     announce(args, &manifest, &scope, &output, user.as_ref());
 
-    let deadline_ns = args.duration.map_or(i64::MAX, |duration| manifest.start_ns + clock::nanoseconds(duration));
+    let deadline_ns =
+        args.duration.map_or(i64::MAX, |duration| manifest.start_ns + clock::nanoseconds(duration));
     let mut ending = Ending { deadline_ns, signals, command, pids: scope.pids, stop: None };
     let mut run = Run::new(&args.output, capture, output, budget, manifest, waiter.clone());
     decision.into_iter().for_each(|decision| run.record(decision));
@@ -78,7 +88,10 @@ pub fn record(args: &cli::Record) -> Result<ExitCode> {
     let written = wait_for(output, &mut ending, &waiter)?;
     outcome?;
     if selected == 0 && !args.prog.is_empty() {
-        say!("warning: no program matched --prog {}; `bpftool prog` lists them", args.prog.join(","));
+        say!(
+            "warning: no program matched --prog {}; `bpftool prog` lists them",
+            args.prog.join(",")
+        );
     }
     status::closing_line(&totals, &written);
     Ok(ending.exit_code(&waiter))
@@ -88,19 +101,38 @@ fn scope(args: &cli::Record) -> Result<Scope> {
     let online = cpus::online()?;
     let cpus = args.cpus.clone().map_or_else(|| online.clone(), |cpus| cpus.0);
     if let Some(cpu) = cpus.iter().find(|cpu| !online.contains(cpu)) {
-        bail!("-C: CPU {cpu} is not online; the host has {} CPUs, up to number {}", online.len(), online[online.len() - 1]);
+        bail!(
+            "-C: CPU {cpu} is not online; the host has {} CPUs, up to number {}",
+            online.len(),
+            online[online.len() - 1]
+        );
     }
     for pid in &args.pid {
-        let status = procfs::text(format!("/proc/{pid}/status")).with_context(|| format!("-p: there is no process {pid}"))?;
+        let status = procfs::text(format!("/proc/{pid}/status"))
+            .with_context(|| format!("-p: there is no process {pid}"))?;
         let process = procfs::field(&status, "Tgid").unwrap_or_default();
         ensure!(process == pid.to_string(), "-p: {pid} is a thread; give its process, {process}");
     }
-    Ok(Scope { pids: args.pid.clone(), cpus, some_cpus: args.cpus.is_some(), command_pid: None, all: args.all })
+    Ok(Scope {
+        pids: args.pid.clone(),
+        cpus,
+        some_cpus: args.cpus.is_some(),
+        command_pid: None,
+        all: args.all,
+        stats: args.stats != StatsMode::Off,
+        programs: Selection(args.prog.clone()),
+        sampled: Vec::new(),
+    })
 }
 
 /// Leaves statistics on when the first interval is to have them throughout.
-fn plan_budget(args: &cli::Record, capture: &mut Capture, missing: &mut Missing) -> Result<(Budget, Option<Decision>)> {
-    let fixed_frequency = args.frequency.is_some() || capture.sampler.frequency_hz < budget::FREQUENCIES[0];
+fn plan_budget(
+    args: &cli::Record,
+    capture: &mut Capture,
+    missing: &mut Missing,
+) -> Result<(Budget, Option<Decision>)> {
+    let fixed_frequency =
+        args.frequency.is_some() || capture.sampler.frequency_hz < budget::FREQUENCIES[0];
     let budget = |stats| Budget::new(args.budget, stats, fixed_frequency);
     match args.stats {
         StatsMode::Off => Ok((budget(StatsMode::Off), None)),
@@ -112,7 +144,8 @@ fn plan_budget(args: &cli::Record, capture: &mut Capture, missing: &mut Missing)
             }
             std::thread::sleep(GLIMPSE);
             let mut budget = budget(StatsMode::Auto);
-            let decision = budget.preview(capture.stats.measure(&capture.programs, None), capture.cpu_count());
+            let decision =
+                budget.preview(capture.stats.measure(&capture.programs, None), capture.cpu_count());
             if decision.is_some() {
                 capture.switch_stats_off(false)?;
             }
@@ -122,16 +155,32 @@ fn plan_budget(args: &cli::Record, capture: &mut Capture, missing: &mut Missing)
 }
 
 /// Scripts wait for the word "recording", so no earlier line may have it.
-fn announce(args: &cli::Record, manifest: &Manifest, scope: &Scope, output: &Output, user: Option<&User>) {
+fn announce(
+    args: &cli::Record,
+    manifest: &Manifest,
+    scope: &Scope,
+    output: &Output,
+    user: Option<&User>,
+) {
     let events: Vec<_> = manifest.events.iter().map(|event| event.name.as_str()).collect();
-    let rate = manifest.events.iter().find_map(|event| event.frequency_hz).map(|hz| format!(" at {hz} Hz"));
+    let rate = manifest
+        .events
+        .iter()
+        .find_map(|event| event.frequency_hz)
+        .map(|hz| format!(" at {hz} Hz"));
     let until = match args.duration {
         Some(duration) => format!("for {}", humantime::format_duration(duration)),
         None if scope.command_pid.is_some() => "until the command ends".into(),
         None => "until Ctrl-C".into(),
     };
-    let cpus = if scope.cpus.len() == 1 { "1 CPU".into() } else { format!("{} CPUs", scope.cpus.len()) };
-    say!("recording {}{} on {cpus} to {} {until}", events.join(", "), rate.unwrap_or_default(), output.name);
+    let cpus =
+        if scope.cpus.len() == 1 { "1 CPU".into() } else { format!("{} CPUs", scope.cpus.len()) };
+    say!(
+        "recording {}{} on {cpus} to {} {until}",
+        events.join(", "),
+        rate.unwrap_or_default(),
+        output.name
+    );
     for unavailable in &manifest.unavailable {
         say!("warning: {}: {}", unavailable.feature, unavailable.reason);
     }
@@ -153,7 +202,11 @@ fn wait_for(mut output: Output, ending: &mut Ending, waiter: &Waiter) -> Result<
         if ending.stop.is_some() {
             deadline_ns = deadline_ns.min(clock::now_ns() + STALL_PATIENCE_NS);
         }
-        ensure!(clock::now_ns() < deadline_ns, "{} takes no more data; it holds what was written before it stalled", output.name);
+        ensure!(
+            clock::now_ns() < deadline_ns,
+            "{} takes no more data; it holds what was written before it stalled",
+            output.name
+        );
         waiter.wait_until(clock::now_ns() + 100 * clock::MILLISECOND);
     }
     output.join()

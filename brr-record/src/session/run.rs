@@ -9,8 +9,8 @@ use brr_format::{Manifest, StopReason};
 use super::budget::{Budget, Decision};
 use super::capture::Capture;
 use super::ending::Ending;
-use super::status::{self, Totals};
 use super::manifest;
+use super::status::{self, Totals};
 use crate::cli;
 use crate::kernel::clock::{self, SECOND};
 use crate::kernel::waiter::Waiter;
@@ -24,8 +24,13 @@ const CHUNK_ROWS: usize = 1 << 15;
 enum Window {
     /// No switch is due before the interval ends.
     Settled,
-    Opens { at_ns: i64, length_ns: i64 },
-    Closes { at_ns: i64 },
+    Opens {
+        at_ns: i64,
+        length_ns: i64,
+    },
+    Closes {
+        at_ns: i64,
+    },
 }
 
 pub struct Run<'a> {
@@ -47,7 +52,14 @@ pub struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    pub fn new(args: &'a cli::Output, capture: Capture, output: Output, budget: Budget, manifest: Manifest, waiter: Arc<Waiter>) -> Self {
+    pub fn new(
+        args: &'a cli::Output,
+        capture: Capture,
+        output: Output,
+        budget: Budget,
+        manifest: Manifest,
+        waiter: Arc<Waiter>,
+    ) -> Self {
         // A whole number of intervals, of at most a second, make a flush.
         let flush_ns = clock::nanoseconds(args.flush.min(args.rotate_time.unwrap_or(args.flush)));
         let interval_ns = flush_ns / (flush_ns as u64).div_ceil(SECOND as u64) as i64;
@@ -133,7 +145,8 @@ impl<'a> Run<'a> {
             }
             // At a random place, so that it does not keep step with periodic work.
             let offset_ns = getrandom::u64()? % (length_ns - window_ns) as u64;
-            self.window = Window::Opens { at_ns: start_ns + offset_ns as i64, length_ns: window_ns };
+            self.window =
+                Window::Opens { at_ns: start_ns + offset_ns as i64, length_ns: window_ns };
         }
         Ok(())
     }
@@ -168,7 +181,8 @@ impl<'a> Run<'a> {
         totals.lost_samples += health.lost_samples as u64;
         totals.throttles += health.throttles as u64;
         totals.programs = self.capture.programs.seen;
-        (totals.samples, totals.bpf_samples) = (self.capture.sampler.tally.samples, self.capture.sampler.tally.bpf_samples);
+        (totals.samples, totals.bpf_samples) =
+            (self.capture.sampler.tally.samples, self.capture.sampler.tally.bpf_samples);
         if !last {
             status::progress(totals, self.output.file_bytes());
             for decision in self.budget.review(&usage) {
@@ -184,14 +198,21 @@ impl<'a> Run<'a> {
             Some(index) => _ = self.adjustments.remove(index),
             None => say!("warning: {reason}"),
         }
-        let adjustment = Adjustment { time_ns: self.capture.interval_start_ns, setting: setting.into(), value, reason };
+        let adjustment = Adjustment {
+            time_ns: self.capture.interval_start_ns,
+            setting: setting.into(),
+            value,
+            reason,
+        };
         self.capture.sink.rows.push(adjustment.clone());
         self.adjustments.push(adjustment);
     }
 
     fn adjust(&mut self) -> Result<()> {
         if let Some(online) = self.capture.follow_cpus()? {
-            let reason = "CPUs went offline or came online; one that came is sampled from the next interval".into();
+            let reason =
+                "CPUs went offline or came online; one that came is sampled from the next interval"
+                    .into();
             self.record(Decision { setting: "cpus", value: online.to_string(), reason });
         }
         match self.budget.take_new_frequency() {
@@ -203,15 +224,26 @@ impl<'a> Run<'a> {
     /// Commits, or rotates, if that is due and the writer is free. An interval has just ended.
     fn flush(&mut self) -> Result<()> {
         let end_ns = self.capture.interval_start_ns;
-        let passed = |since_ns, period| end_ns - since_ns + self.interval_ns / 2 >= clock::nanoseconds(period);
+        let passed = |since_ns, period| {
+            end_ns - since_ns + self.interval_ns / 2 >= clock::nanoseconds(period)
+        };
         let flush = passed(self.flushed_ns, self.args.flush);
-        let rotate = self.args.rotate_time.is_some_and(|period| passed(self.manifest.start_ns, period))
-            || flush && self.args.rotate_size.is_some_and(|bytes| self.output.next_file_bytes() >= bytes);
+        let rotate =
+            self.args.rotate_time.is_some_and(|period| passed(self.manifest.start_ns, period))
+                || flush
+                    && self
+                        .args
+                        .rotate_size
+                        .is_some_and(|bytes| self.output.next_file_bytes() >= bytes);
         if !(flush || rotate) || self.output.is_behind() {
             return Ok(());
         }
         if rotate {
-            self.manifest = manifest::for_file(&self.manifest, end_ns, self.capture.sampler.described_events())?;
+            self.manifest = manifest::for_file(
+                &self.manifest,
+                end_ns,
+                self.capture.sampler.described_events(),
+            )?;
             self.send(Then::Rotate { next: Box::new(self.manifest.clone()) });
             self.capture.new_file();
             self.capture.sink.rows.of().extend(self.adjustments.iter().cloned());
@@ -221,7 +253,7 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    /// Stops measuring, and hands the writer its last rows. 
+    /// Stops measuring, and hands the writer its last rows.
     pub fn finish(&mut self, reason: StopReason) -> Result<()> {
         self.close_interval(true)?;
         self.send(Then::Finish { end_ns: self.capture.interval_start_ns, reason });

@@ -46,10 +46,15 @@ impl Signals {
     pub fn take(&self) -> Option<Stop> {
         let mut info = [0; size_of::<signalfd_siginfo>()];
         while (&self.0).read_exact(&mut info).is_ok() {
-            let field = |at: usize| c_int::from_ne_bytes([info[at], info[at + 1], info[at + 2], info[at + 3]]);
+            let field = |at: usize| {
+                c_int::from_ne_bytes([info[at], info[at + 1], info[at + 2], info[at + 3]])
+            };
             let signal = field(offset_of!(signalfd_siginfo, ssi_signo));
             if signal != libc::SIGCHLD {
-                return Some(Stop { signal, from_terminal: field(offset_of!(signalfd_siginfo, ssi_code)) == libc::SI_KERNEL });
+                return Some(Stop {
+                    signal,
+                    from_terminal: field(offset_of!(signalfd_siginfo, ssi_code)) == libc::SI_KERNEL,
+                });
             }
         }
         None

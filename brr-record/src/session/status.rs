@@ -12,7 +12,8 @@ use crate::output::Written;
 
 /// It draws only on a terminal, and only once [`progress`] has given it something to say.
 static LINE: LazyLock<ProgressBar> = LazyLock::new(|| {
-    let style = ProgressStyle::with_template("{wide_msg}").unwrap_or_else(|_| ProgressStyle::default_spinner());
+    let style = ProgressStyle::with_template("{wide_msg}")
+        .unwrap_or_else(|_| ProgressStyle::default_spinner());
     ProgressBar::new_spinner().with_style(style)
 });
 
@@ -35,7 +36,9 @@ pub fn say(text: &str) {
 
 pub fn progress(totals: &Totals, file_bytes: u64) {
     if !LINE.is_hidden() {
-        let elapsed = humantime::format_duration(Duration::from_secs((totals.elapsed_ns / clock::SECOND) as u64));
+        let elapsed = humantime::format_duration(Duration::from_secs(
+            (totals.elapsed_ns / clock::SECOND) as u64,
+        ));
         LINE.set_message(format!("{elapsed}: {}, {}", totals.counts(), size(file_bytes)));
     }
 }
@@ -49,7 +52,8 @@ pub fn closing_line(totals: &Totals, written: &Written) {
         1 => written.name.clone(),
         files => format!("{files} files up to {}", written.name),
     };
-    let memory = procfs::own_memory_bytes("VmHWM").map(|bytes| format!(" and {} of memory", size(bytes as u64)));
+    let memory = procfs::own_memory_bytes("VmHWM")
+        .map(|bytes| format!(" and {} of memory", size(bytes as u64)));
     say!(
         "wrote {files} ({}): {:.1} s, {}; used {:.2} s of CPU{}",
         size(written.bytes),
@@ -67,8 +71,11 @@ fn size(bytes: u64) -> String {
 impl Totals {
     fn counts(&self) -> String {
         let [programs, samples, bpf, lost, throttles] =
-            [self.programs, self.samples, self.bpf_samples, self.lost_samples, self.throttles].map(HumanCount);
+            [self.programs, self.samples, self.bpf_samples, self.lost_samples, self.throttles]
+                .map(HumanCount);
         let plural = if self.programs == 1 { "" } else { "s" };
-        format!("{programs} program{plural}, {samples} samples ({bpf} with BPF), {lost} lost, throttled {throttles} times")
+        format!(
+            "{programs} program{plural}, {samples} samples ({bpf} with BPF), {lost} lost, throttled {throttles} times"
+        )
     }
 }

@@ -31,7 +31,11 @@ impl User {
     }
 
     fn parse(wanted: &str, passwd: &str, group: &str) -> Option<Self> {
-        let entries = |text| str::lines(text).map(|line| line.split(':').collect::<Vec<_>>()).filter(|e| e.len() >= 4);
+        let entries = |text| {
+            str::lines(text)
+                .map(|line| line.split(':').collect::<Vec<_>>())
+                .filter(|e| e.len() >= 4)
+        };
         let entry = entries(passwd).find(|entry| entry[0] == wanted || entry[2] == wanted)?;
         let id = |text: &str| text.parse().ok().filter(|&id| id != u32::MAX);
         let member = |group: &Vec<&str>| group[3].split(',').any(|name| name == entry[0]);
@@ -48,7 +52,8 @@ impl User {
     pub fn assume(&self, command: &mut Command) -> io::Result<()> {
         command.env("USER", &self.name).env("LOGNAME", &self.name);
         command.envs(self.home.iter().map(|home| ("HOME", home)));
-        let groups: Vec<_> = self.groups.iter().chain([&self.gid]).map(|&gid| Gid::from_raw(gid)).collect();
+        let groups: Vec<_> =
+            self.groups.iter().chain([&self.gid]).map(|&gid| Gid::from_raw(gid)).collect();
         set_thread_groups(&groups)?;
         set_thread_gid(Gid::from_raw(self.gid))?;
         Ok(set_thread_uid(Uid::from_raw(self.uid))?)
@@ -63,7 +68,13 @@ mod tests {
     fn a_user_is_found_by_name_or_id_with_its_groups() {
         let passwd = "root:x:0:0::/root:/bin/sh\napp:x:1000:100::/srv/app:/bin/sh";
         let group = "adm:x:4:apple\nvideo:x:44:www,app";
-        let app = User { name: "app".into(), uid: 1000, gid: 100, groups: vec![44], home: Some("/srv/app".into()) };
+        let app = User {
+            name: "app".into(),
+            uid: 1000,
+            gid: 100,
+            groups: vec![44],
+            home: Some("/srv/app".into()),
+        };
         assert_eq!(User::parse("app", passwd, group).as_ref(), Some(&app));
         assert_eq!(User::parse("1000", passwd, group), Some(app));
         assert_eq!(User::parse("ap", passwd, group), None);

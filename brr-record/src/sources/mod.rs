@@ -17,6 +17,9 @@ use anyhow::Result;
 use brr_format::Rows;
 use brr_format::manifest::Unavailable;
 use rustc_hash::FxHashSet;
+use wildmatch::WildMatch;
+
+use crate::events::Event;
 
 /// Something that is measured interval by interval. It is armed when it is made, and dropping it
 /// releases everything that it holds in the kernel.
@@ -33,6 +36,10 @@ pub trait Source {
     fn poll(&mut self, _sink: &mut Sink) -> Result<()> {
         Ok(())
     }
+
+    /// Run-time statistics were just switched. They are off until this says otherwise, which may be
+    /// before [`Source::start`].
+    fn stats_switched(&mut self, _on: bool) {}
 
     /// The recording is over: stop measuring. One last [`Source::close_interval`] follows.
     fn stop(&mut self) -> Result<()> {
@@ -81,6 +88,24 @@ pub struct Scope {
     pub command_pid: Option<u32>,
     /// `-a`.
     pub all: bool,
+    /// False with `--stats off`.
+    pub stats: bool,
+    pub programs: Selection,
+    /// The events that are sampled, and so need their place on the PMU.
+    pub sampled: Vec<Event>,
+}
+
+/// The names, globs and ids of `--prog`.
+#[derive(Clone)]
+pub struct Selection(pub Vec<String>);
+
+impl Selection {
+    /// With no `--prog`, every program is selected.
+    pub fn includes(&self, id: u32, name: &str) -> bool {
+        let matches =
+            |pattern: &String| *pattern == id.to_string() || WildMatch::new(pattern).matches(name);
+        self.0.is_empty() || self.0.iter().any(matches)
+    }
 }
 
 /// What a default would have used but this host lacks. It goes into the manifest.

@@ -49,7 +49,8 @@ impl Stats {
 
     pub fn switch_on(&mut self) -> Result<()> {
         if self.enabled.is_none() {
-            self.enabled = Some(bpf::enable_stats().context("cannot switch run-time statistics on")?);
+            self.enabled =
+                Some(bpf::enable_stats().context("cannot switch run-time statistics on")?);
             self.enabled_ns = clock::now_ns();
         }
         Ok(())
@@ -73,11 +74,18 @@ impl Stats {
         for (id, selected, totals) in read(programs) {
             self.baseline.insert(id, totals);
             let before = before.get(&id).copied().unwrap_or_default();
-            let [runs, run_ns, recursion_misses] = [0, 1, 2].map(|i| totals[i].saturating_sub(before[i]) as i64);
+            let [runs, run_ns, recursion_misses] =
+                [0, 1, 2].map(|i| totals[i].saturating_sub(before[i]) as i64);
             measured.runs += runs as u64;
             if let Some(sink) = sink.as_mut().filter(|_| selected) {
                 let interval_id = sink.interval_id;
-                sink.rows.push(ProgramStats { interval_id, prog_id: id.into(), runs, run_ns, recursion_misses });
+                sink.rows.push(ProgramStats {
+                    interval_id,
+                    prog_id: id.into(),
+                    runs,
+                    run_ns,
+                    recursion_misses,
+                });
             }
         }
         // A program that is loaded but could not be read this time must not start again from 0.

@@ -49,7 +49,8 @@ impl Threads {
         self.rings.clear();
         for &cpu in cpus {
             let ring = Ring::side_band(cpu, RING_BYTES, |event| _ = event.comm(true).task(true));
-            let ring = ring.with_context(|| format!("cannot watch for new threads on CPU {cpu}"))?;
+            let ring =
+                ring.with_context(|| format!("cannot watch for new threads on CPU {cpu}"))?;
             session.watch(ring.fd())?;
             self.rings.push(ring);
         }
@@ -118,7 +119,8 @@ impl Threads {
         for (pid, tid) in sink.threads.drain().flat_map(|(pid, tid)| [(pid, pid), (pid, tid)]) {
             let known = self.check(tid);
             if known.written.as_ref() != Some(&known.identity) {
-                let Identity { name, cgroup } = known.written.insert(known.identity.clone()).clone();
+                let Identity { name, cgroup } =
+                    known.written.insert(known.identity.clone()).clone();
                 let [pid, tid] = [pid, tid].map(|id| i64::from(id as i32));
                 sink.rows.push(Thread { time_ns: start_ns, pid, tid, name, cgroup });
                 self.rows_written += 1;

@@ -35,7 +35,12 @@ pub fn of_process(pid: u32) -> Held {
                     _ => continue,
                 };
                 programs.push(found.prog_id.into());
-                held.attachments.push(links::probe(found.prog_id, hook_type, found.name, found.offset));
+                held.attachments.push(links::probe(
+                    found.prog_id,
+                    hook_type,
+                    found.name,
+                    found.offset,
+                ));
             }
             _ => {}
         }
@@ -59,7 +64,8 @@ pub fn pins() -> Vec<Owner> {
     for mount in procfs::mounts("bpf") {
         procfs::walk(&mount, &mut |path, kind| {
             let object = kind.is_file().then(|| bpf::Object::pinned(path).ok()).flatten();
-            let prog_id = object.and_then(|object| procfs::own_fd_number(object.as_fd(), "prog_id"));
+            let prog_id =
+                object.and_then(|object| procfs::own_fd_number(object.as_fd(), "prog_id"));
             owners.extend(prog_id.map(|prog_id| Owner {
                 prog_id: prog_id as i64,
                 relation: "pin".into(),

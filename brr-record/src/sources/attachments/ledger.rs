@@ -37,8 +37,19 @@ impl Ledger {
     }
 
     /// `time_ns` is when the survey began. What names a program that the file lacks is left out.
-    pub fn apply(&mut self, snapshot: &Snapshot, time_ns: i64, known: impl Fn(i64) -> bool, rows: &mut Rows) {
-        self.apply_links(snapshot.links.iter().filter(|link| known(link.prog_id)), time_ns, &known, rows);
+    pub fn apply(
+        &mut self,
+        snapshot: &Snapshot,
+        time_ns: i64,
+        known: impl Fn(i64) -> bool,
+        rows: &mut Rows,
+    ) {
+        self.apply_links(
+            snapshot.links.iter().filter(|link| known(link.prog_id)),
+            time_ns,
+            &known,
+            rows,
+        );
         self.apply_maps(&snapshot.maps, time_ns, rows);
         self.apply_slots(&snapshot.slots, time_ns, &known, rows);
         self.owners.retain(|owner| known(owner.prog_id));
@@ -60,7 +71,8 @@ impl Ledger {
             self.links.entry(key).or_insert_with(|| {
                 earlier.unwrap_or_else(|| {
                     self.next_attachment_id += 1;
-                    let (attachment_id, target_prog_id) = (self.next_attachment_id, link.target_prog_id.filter(|&id| known(id)));
+                    let (attachment_id, target_prog_id) =
+                        (self.next_attachment_id, link.target_prog_id.filter(|&id| known(id)));
                     rows.push(Link { attachment_id, time_ns, target_prog_id, ..link.clone() });
                     attachment_id
                 })
@@ -84,10 +96,18 @@ impl Ledger {
         });
     }
 
-    fn apply_slots(&mut self, slots: &[MapSlot], time_ns: i64, known: impl Fn(i64) -> bool, rows: &mut Rows) {
+    fn apply_slots(
+        &mut self,
+        slots: &[MapSlot],
+        time_ns: i64,
+        known: impl Fn(i64) -> bool,
+        rows: &mut Rows,
+    ) {
         let mut before = std::mem::take(&mut self.slots);
         for slot in slots {
-            if slot.prog_id.is_none_or(&known) && slot.inner_map_id.is_none_or(|id| self.maps.contains_key(&id)) {
+            if slot.prog_id.is_none_or(&known)
+                && slot.inner_map_id.is_none_or(|id| self.maps.contains_key(&id))
+            {
                 let key = (slot.map_id, slot.slot);
                 if before.remove(&key).as_ref() != Some(slot) {
                     rows.push(MapSlot { time_ns, ..slot.clone() });
@@ -109,17 +129,22 @@ mod tests {
         let link = |prog_id| Link { prog_id, hook_type: "xdp".into(), ..Link::default() };
         let slot = |prog_id| MapSlot { map_id: 9, prog_id: Some(prog_id), ..MapSlot::default() };
         let maps = vec![Map { map_id: 9, ..Map::default() }];
-        let first = Snapshot { links: vec![link(1), link(7)], slots: vec![slot(1)], maps, owners: vec![] };
+        let first =
+            Snapshot { links: vec![link(1), link(7)], slots: vec![slot(1)], maps, owners: vec![] };
         let second = Snapshot { links: vec![link(2)], slots: vec![slot(2)], ..first.clone() };
         let (mut ledger, mut rows) = (Ledger::default(), Rows::default());
-        for (time_ns, snapshot) in [(10, &first), (20, &first), (30, &second), (40, &Snapshot::default())] {
+        for (time_ns, snapshot) in
+            [(10, &first), (20, &first), (30, &second), (40, &Snapshot::default())]
+        {
             ledger.apply(snapshot, time_ns, |prog_id| prog_id != 7, &mut rows);
         }
-        let links: Vec<_> = rows.of::<Link>().iter().map(|l| (l.time_ns, l.attachment_id, l.prog_id)).collect();
+        let links: Vec<_> =
+            rows.of::<Link>().iter().map(|l| (l.time_ns, l.attachment_id, l.prog_id)).collect();
         assert_eq!(links, [(10, 1, 1), (30, 2, 2)]);
         let slots: Vec<_> = rows.of::<MapSlot>().iter().map(|s| (s.time_ns, s.prog_id)).collect();
         assert_eq!(slots, [(10, Some(1)), (30, Some(2)), (40, None)]);
-        let ends: Vec<_> = rows.of::<Unload>().iter().map(|u| (u.time_ns, u.attachment_id, u.map_id)).collect();
+        let ends: Vec<_> =
+            rows.of::<Unload>().iter().map(|u| (u.time_ns, u.attachment_id, u.map_id)).collect();
         assert_eq!(ends, [(30, Some(1), None), (40, Some(2), None), (40, None, Some(9))]);
     }
 }

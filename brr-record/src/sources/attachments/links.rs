@@ -58,11 +58,17 @@ pub fn describe(link: &Object, info: &sys::bpf_link_info, names: &mut Names) -> 
         }
         sys::BPF_LINK_TYPE_CGROUP if cgroup.cgroup_id == 0 => Vec::new(),
         sys::BPF_LINK_TYPE_CGROUP => {
-            vec![Attachment { cgroup_id: cgroup.cgroup_id, ..plain("cgroup", spell(cgroup.attach_type)) }]
+            vec![Attachment {
+                cgroup_id: cgroup.cgroup_id,
+                ..plain("cgroup", spell(cgroup.attach_type))
+            }]
         }
-        sys::BPF_LINK_TYPE_XDP => on_interface(plain("xdp", None), xdp.ifindex).into_iter().collect(),
+        sys::BPF_LINK_TYPE_XDP => {
+            on_interface(plain("xdp", None), xdp.ifindex).into_iter().collect()
+        }
         sys::BPF_LINK_TYPE_TCX => {
-            let direction = if tcx.attach_type == sys::BPF_TCX_INGRESS { "ingress" } else { "egress" };
+            let direction =
+                if tcx.attach_type == sys::BPF_TCX_INGRESS { "ingress" } else { "egress" };
             on_interface(plain("tc", Some(direction.into())), tcx.ifindex).into_iter().collect()
         }
         sys::BPF_LINK_TYPE_NETKIT => {
@@ -90,7 +96,10 @@ pub fn describe(link: &Object, info: &sys::bpf_link_info, names: &mut Names) -> 
 ///
 /// # Safety
 /// As for [`Object::fill`].
-unsafe fn refill(link: &Object, point: impl FnOnce(&mut sys::bpf_link_info__bindgen_ty_1)) -> Option<sys::bpf_link_info> {
+unsafe fn refill(
+    link: &Object,
+    point: impl FnOnce(&mut sys::bpf_link_info__bindgen_ty_1),
+) -> Option<sys::bpf_link_info> {
     let mut info = sys::bpf_link_info::default();
     point(&mut info.__bindgen_anon_1);
     // SAFETY: the caller vouches for the buffers.
@@ -110,7 +119,13 @@ fn leading_name(link: &Object) -> Option<String> {
     Some(c_text(&name))
 }
 
-fn trampoline(prog_id: u32, attach_type: u32, object: u32, type_id: u32, btf: &mut BtfCache) -> Attachment {
+fn trampoline(
+    prog_id: u32,
+    attach_type: u32,
+    object: u32,
+    type_id: u32,
+    btf: &mut BtfCache,
+) -> Attachment {
     let program = bpf::program(prog_id).map(|(_, info)| info).unwrap_or_default();
     let hook_type = match attach_type {
         _ if program.type_ == sys::BPF_PROG_TYPE_EXT => "freplace".into(),
@@ -157,7 +172,8 @@ fn perf_event(link: &Object, info: &sys::bpf_link_info) -> Attachment {
 fn kprobe_multi(link: &Object, info: &sys::bpf_link_info, names: &mut Names) -> Vec<Attachment> {
     // SAFETY: the union holds only integers.
     let multi = unsafe { info.__bindgen_anon_1.kprobe_multi };
-    let hook_type = if multi.flags & sys::BPF_F_KPROBE_MULTI_RETURN == 0 { "kprobe" } else { "kretprobe" };
+    let hook_type =
+        if multi.flags & sys::BPF_F_KPROBE_MULTI_RETURN == 0 { "kprobe" } else { "kretprobe" };
     let mut addresses = [0u64; MOST_POINTS];
     // SAFETY: the buffer has the length given.
     let filled = unsafe {
@@ -166,18 +182,22 @@ fn kprobe_multi(link: &Object, info: &sys::bpf_link_info, names: &mut Names) -> 
             details.kprobe_multi.count = MOST_POINTS as u32;
         })
     };
-    let Some(addresses) = addresses.get(..multi.count as usize).filter(|a| filled.is_some() && !a.is_empty()) else {
+    let Some(addresses) =
+        addresses.get(..multi.count as usize).filter(|a| filled.is_some() && !a.is_empty())
+    else {
         return vec![Attachment::new(info.prog_id, hook_type)];
     };
     let kallsyms = names.kallsyms.get_or_insert_with(|| Kallsyms::read().unwrap_or_default());
-    let name = |address| kallsyms.find(address).map(|symbol| symbol.name.into()).unwrap_or_default();
+    let name =
+        |address| kallsyms.find(address).map(|symbol| symbol.name.into()).unwrap_or_default();
     addresses.iter().map(|&address| probe(info.prog_id, hook_type, name(address), 0)).collect()
 }
 
 fn uprobe_multi(link: &Object, info: &sys::bpf_link_info) -> Vec<Attachment> {
     // SAFETY: the union holds only integers.
     let multi = unsafe { info.__bindgen_anon_1.uprobe_multi };
-    let hook_type = if multi.flags & sys::BPF_F_UPROBE_MULTI_RETURN == 0 { "uprobe" } else { "uretprobe" };
+    let hook_type =
+        if multi.flags & sys::BPF_F_UPROBE_MULTI_RETURN == 0 { "uprobe" } else { "uretprobe" };
     let (mut path, mut offsets) = ([0u8; libc::PATH_MAX as usize], [0u64; MOST_POINTS]);
     // SAFETY: the buffers have the lengths given.
     let filled = unsafe {
@@ -187,7 +207,9 @@ fn uprobe_multi(link: &Object, info: &sys::bpf_link_info) -> Vec<Attachment> {
             (multi.offsets, multi.count) = (offsets.as_mut_ptr() as u64, MOST_POINTS as u32);
         })
     };
-    let Some(offsets) = offsets.get(..multi.count as usize).filter(|o| filled.is_some() && !o.is_empty()) else {
+    let Some(offsets) =
+        offsets.get(..multi.count as usize).filter(|o| filled.is_some() && !o.is_empty())
+    else {
         let mut attachment = Attachment::new(info.prog_id, hook_type);
         attachment.row.binary_path = Some(c_text(&path)).filter(|path| !path.is_empty());
         return vec![attachment];

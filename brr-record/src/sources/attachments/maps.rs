@@ -27,7 +27,9 @@ impl Maps {
         self.all.retain(|id, _| ids.binary_search(id).is_ok());
         let mut btf = BtfCache::default();
         for id in ids {
-            if !self.all.contains_key(&id) && let Ok(map) = bpf::map(id) {
+            if !self.all.contains_key(&id)
+                && let Ok(map) = bpf::map(id)
+            {
                 // Only a name that may have been cut is worth reading the BTF for.
                 let cut = map.1.name[14] != 0;
                 self.all.insert(id, map_row(&map, btf.get(if cut { map.1.btf_id } else { 0 })));
@@ -43,12 +45,15 @@ impl Maps {
         let Some((map, info)) = opened.flatten() else { return Vec::new() };
         let read = |slot: i64, key: &[u8]| {
             let id = i64::from(map.slot(&info, key)?);
-            let (prog_id, inner_map_id) = if map_type == "prog_array" { (Some(id), None) } else { (None, Some(id)) };
+            let (prog_id, inner_map_id) =
+                if map_type == "prog_array" { (Some(id), None) } else { (None, Some(id)) };
             Some(MapSlot { time_ns: 0, map_id: row.map_id, slot, prog_id, inner_map_id })
         };
         if map_type == "hash_of_maps" {
             let keys = map.keys(&info);
-            keys.iter().filter_map(|key| read((self.salt.hash_one(key) >> 16) as i64, key)).collect()
+            keys.iter()
+                .filter_map(|key| read((self.salt.hash_one(key) >> 16) as i64, key))
+                .collect()
         } else {
             let indexes = 0..info.max_entries.min(MOST_SLOTS);
             indexes.filter_map(|index| read(index.into(), &index.to_ne_bytes())).collect()

@@ -48,7 +48,13 @@ impl Attachment {
         let (link, place) = (&self.row, &found.row);
         link.hook_type == "perf_event"
             || (&link.hook_type, &link.target, link.ifindex, link.file_offset, self.cgroup_id)
-                == (&place.hook_type, &place.target, place.ifindex, place.file_offset, found.cgroup_id)
+                == (
+                    &place.hook_type,
+                    &place.target,
+                    place.ifindex,
+                    place.file_offset,
+                    found.cgroup_id,
+                )
     }
 }
 
@@ -83,7 +89,13 @@ impl Attachments {
         let (outbox, snapshots) = mpsc::sync_channel(4);
         let work = move || keep_surveying(&inbox, &outbox, &session);
         std::thread::Builder::new().name("brr-survey".into()).spawn(work)?;
-        Ok(Self { requests, snapshots, pending: Vec::new(), latest: Arc::default(), ledger: Ledger::default() })
+        Ok(Self {
+            requests,
+            snapshots,
+            pending: Vec::new(),
+            latest: Arc::default(),
+            ledger: Ledger::default(),
+        })
     }
 
     /// To be called with each process that loads a program.
@@ -124,10 +136,18 @@ impl Attachments {
 
 /// The programs that our own process holds. Call it before anything opens others' programs.
 pub fn own_programs() -> FxHashSet<u32> {
-    holders::of_process(std::process::id()).owners.iter().map(|owner| owner.prog_id as u32).collect()
+    holders::of_process(std::process::id())
+        .owners
+        .iter()
+        .map(|owner| owner.prog_id as u32)
+        .collect()
 }
 
-fn keep_surveying(inbox: &Receiver<Request>, outbox: &SyncSender<(i64, Arc<Snapshot>)>, session: &Waiter) {
+fn keep_surveying(
+    inbox: &Receiver<Request>,
+    outbox: &SyncSender<(i64, Arc<Snapshot>)>,
+    session: &Waiter,
+) {
     let (mut survey, mut pace) = (Survey::default(), Pace::new(clock::now_ns()));
     let (mut loaders, mut last, mut finishing) = (Vec::new(), None, false);
     while !finishing {

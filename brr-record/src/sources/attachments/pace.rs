@@ -48,7 +48,10 @@ impl Pace {
             self.routine_due_ns = now_ns + (cost_ns * ROUTINE_SHARE).max(SECOND);
             self.paid_ns = self.paid_ns.max(now_ns) + cost_ns * NEWS_SHARE;
         }
-        let pause = self.follow_up.map(|(_, pause_ns)| pause_ns).filter(|&pause_ns| pause_ns <= LAST_FOLLOW_UP_NS);
+        let pause = self
+            .follow_up
+            .map(|(_, pause_ns)| pause_ns)
+            .filter(|&pause_ns| pause_ns <= LAST_FOLLOW_UP_NS);
         self.follow_up = pause.map(|pause_ns| (now_ns + pause_ns, pause_ns * 3));
     }
 }

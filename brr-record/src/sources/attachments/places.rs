@@ -24,17 +24,21 @@ pub struct Namespace {
 
 /// By inode: our own network namespace, the named ones, and those of `pids`.
 pub fn network_namespaces(pids: impl DoubleEndedIterator<Item = u32>) -> BTreeMap<u64, Namespace> {
-    let named = std::fs::read_dir("/run/netns").into_iter().flatten().flatten().map(|entry| entry.path());
+    let named =
+        std::fs::read_dir("/run/netns").into_iter().flatten().flatten().map(|entry| entry.path());
     let lasting = named.chain([OWN_NAMESPACE.into()]).map(|path| Namespace { path, pid: None });
     // The last way into each wins, and low pids tend to live longest.
-    let of_pids = pids.rev().map(|pid| Namespace { path: format!("/proc/{pid}/ns/net").into(), pid: Some(pid) });
+    let of_pids = pids
+        .rev()
+        .map(|pid| Namespace { path: format!("/proc/{pid}/ns/net").into(), pid: Some(pid) });
     of_pids.chain(lasting).filter_map(|way| Some((way.path.metadata().ok()?.ino(), way))).collect()
 }
 
 /// The calling thread enters each namespace in turn, and then returns.
 pub fn interfaces(namespaces: &BTreeMap<u64, Namespace>, with_tc: bool) -> Vec<Attachment> {
     let Ok(home) = File::open(OWN_NAMESPACE) else { return Vec::new() };
-    let enter = |file: &File| move_into_link_name_space(file.as_fd(), Some(LinkNameSpaceType::Network));
+    let enter =
+        |file: &File| move_into_link_name_space(file.as_fd(), Some(LinkNameSpaceType::Network));
     let mut found = Vec::new();
     for (&inode, namespace) in namespaces {
         if File::open(&namespace.path).is_ok_and(|file| enter(&file).is_ok()) {
@@ -49,11 +53,18 @@ pub fn interfaces(namespaces: &BTreeMap<u64, Namespace>, with_tc: bool) -> Vec<A
 fn of_namespace(inode: u64, with_tc: bool, found: &mut Vec<Attachment>) -> std::io::Result<()> {
     let netlink = Netlink::open()?;
     for interface in netlink.interfaces()? {
-        let mut programs: Vec<_> = interface.xdp_programs.iter().map(|&id| (id, "xdp", None)).collect();
+        let mut programs: Vec<_> =
+            interface.xdp_programs.iter().map(|&id| (id, "xdp", None)).collect();
         if with_tc {
             let mut tc = netlink.tc_programs(interface.index)?;
-            for (attach_type, direction) in [(sys::BPF_TCX_INGRESS, "ingress"), (sys::BPF_TCX_EGRESS, "egress")] {
-                tc.extend(bpf::attached(interface.index as i32, attach_type).into_iter().map(|id| (id, direction)));
+            for (attach_type, direction) in
+                [(sys::BPF_TCX_INGRESS, "ingress"), (sys::BPF_TCX_EGRESS, "egress")]
+            {
+                tc.extend(
+                    bpf::attached(interface.index as i32, attach_type)
+                        .into_iter()
+                        .map(|id| (id, direction)),
+                );
             }
             programs.extend(tc.into_iter().map(|(id, direction)| (id, "tc", Some(direction))));
         }
@@ -71,17 +82,24 @@ fn of_namespace(inode: u64, with_tc: bool, found: &mut Vec<Attachment>) -> std::
 /// The cgroup attach types that programs of these types can have.
 pub fn cgroup_attach_types(program_types: impl Iterator<Item = u32>) -> Vec<u32> {
     let of_type = |program_type| match program_type {
-        sys::BPF_PROG_TYPE_CGROUP_SKB => vec![sys::BPF_CGROUP_INET_INGRESS, sys::BPF_CGROUP_INET_EGRESS],
+        sys::BPF_PROG_TYPE_CGROUP_SKB => {
+            vec![sys::BPF_CGROUP_INET_INGRESS, sys::BPF_CGROUP_INET_EGRESS]
+        }
         sys::BPF_PROG_TYPE_CGROUP_DEVICE => vec![sys::BPF_CGROUP_DEVICE],
         sys::BPF_PROG_TYPE_CGROUP_SYSCTL => vec![sys::BPF_CGROUP_SYSCTL],
         sys::BPF_PROG_TYPE_SOCK_OPS => vec![sys::BPF_CGROUP_SOCK_OPS],
         sys::BPF_PROG_TYPE_LSM => vec![sys::BPF_LSM_CGROUP],
-        sys::BPF_PROG_TYPE_CGROUP_SOCKOPT => vec![sys::BPF_CGROUP_GETSOCKOPT, sys::BPF_CGROUP_SETSOCKOPT],
+        sys::BPF_PROG_TYPE_CGROUP_SOCKOPT => {
+            vec![sys::BPF_CGROUP_GETSOCKOPT, sys::BPF_CGROUP_SETSOCKOPT]
+        }
         // These have two dozen between them, and get more with each release.
-        sys::BPF_PROG_TYPE_CGROUP_SOCK | sys::BPF_PROG_TYPE_CGROUP_SOCK_ADDR => (0..sys::__MAX_BPF_ATTACH_TYPE)
+        sys::BPF_PROG_TYPE_CGROUP_SOCK | sys::BPF_PROG_TYPE_CGROUP_SOCK_ADDR => (0
+            ..sys::__MAX_BPF_ATTACH_TYPE)
             .filter(|&attach_type| {
                 let name = bpf::spell(Enum::AttachType, attach_type);
-                ["cgroup_inet", "cgroup_udp", "cgroup_unix"].iter().any(|prefix| name.starts_with(prefix))
+                ["cgroup_inet", "cgroup_udp", "cgroup_unix"]
+                    .iter()
+                    .any(|prefix| name.starts_with(prefix))
             })
             .collect(),
         _ => Vec::new(),
@@ -94,7 +112,9 @@ pub fn cgroup_attach_types(program_types: impl Iterator<Item = u32>) -> Vec<u32>
 
 pub fn cgroups(attach_types: &[u32]) -> Vec<Attachment> {
     let mut found = Vec::new();
-    let Some(root) = procfs::mounts("cgroup2").into_iter().next().filter(|_| !attach_types.is_empty()) else {
+    let Some(root) =
+        procfs::mounts("cgroup2").into_iter().next().filter(|_| !attach_types.is_empty())
+    else {
         return found;
     };
     let mut ask = |path: &Path| {
@@ -104,7 +124,8 @@ pub fn cgroups(attach_types: &[u32]) -> Vec<Attachment> {
                 let mut attachment = Attachment::new(prog_id, "cgroup");
                 attachment.cgroup_id = folder.metadata().map_or(0, |metadata| metadata.ino());
                 attachment.row.target = Some(bpf::spell(Enum::AttachType, attach_type));
-                attachment.row.cgroup = path.strip_prefix(&root).ok().map(|path| format!("/{}", path.display()));
+                attachment.row.cgroup =
+                    path.strip_prefix(&root).ok().map(|path| format!("/{}", path.display()));
                 found.push(attachment);
             }
         }

@@ -46,13 +46,17 @@ impl Survey {
         self.maps.refresh();
         self.pins = holders::pins();
         // We open programs ourselves all the time, for a moment each.
-        let others = pids.iter().filter(|&&pid| pid != std::process::id() && !self.program_types.is_empty());
+        let others =
+            pids.iter().filter(|&&pid| pid != std::process::id() && !self.program_types.is_empty());
         self.processes = others.map(|&pid| (pid, holders::of_process(pid))).collect();
         self.processes.retain(|_, held| !held.owners.is_empty());
 
-        let mut found: Vec<_> = self.processes.values().flat_map(|held| held.attachments.clone()).collect();
+        let mut found: Vec<_> =
+            self.processes.values().flat_map(|held| held.attachments.clone()).collect();
         found.extend(self.interfaces(pids));
-        found.extend(places::cgroups(&places::cgroup_attach_types(self.program_types.values().copied())));
+        found.extend(places::cgroups(&places::cgroup_attach_types(
+            self.program_types.values().copied(),
+        )));
         let mut links = self.merge(found);
         self.name_symbols(&mut links);
         let holders = self.processes.values().flat_map(|held| &held.owners);
@@ -106,7 +110,9 @@ impl Survey {
         }
         for link in self.links.values().flat_map(|(_, points)| points) {
             let mut candidates = by_program.get(&link.row.prog_id).into_iter().flatten().copied();
-            match candidates.find(|&index| found[index].row.link_id.is_none() && link.may_be(&found[index])) {
+            match candidates
+                .find(|&index| found[index].row.link_id.is_none() && link.may_be(&found[index]))
+            {
                 Some(index) => {
                     found[index].row.link_id = link.row.link_id;
                     self.placed_links.extend(link.row.link_id.filter(|_| link.is_vague()));
@@ -123,7 +129,10 @@ impl Survey {
         let site = |link: &Link| Some((link.binary_path.clone()?, link.file_offset?));
         let mut wanted: BTreeMap<(PathBuf, String), Vec<u64>> = BTreeMap::new();
         for link in &*links {
-            let Some((path, offset)) = site(link).filter(|site| !self.symbols.contains_key(site)) else { continue };
+            let Some((path, offset)) = site(link).filter(|site| !self.symbols.contains_key(site))
+            else {
+                continue;
+            };
             let holds = |held: &Held| held.owners.iter().any(|owner| owner.prog_id == link.prog_id);
             let holder = self.processes.iter().find(|(_, held)| holds(held));
             let file = match holder {

@@ -14,7 +14,10 @@ pub enum Target {
     Helper(i32),
     TailCall,
     /// A call, or a load of a callback's address.
-    Subprogram { index: i32, relative: i16 },
+    Subprogram {
+        index: i32,
+        relative: i16,
+    },
 }
 
 /// Each call with its instruction's index.
@@ -93,6 +96,9 @@ mod tests {
         // movn x10, #0xedcb; movk x10, #0x0812, lsl 16; movk x10, #0x8000, lsl 32; blr x10; bl -8
         let words = [0x929d_b96a_u32, 0xf2a1_024a, 0xf2d0_000a, 0xd63f_0140, 0x97ff_fffe];
         let code = words.map(u32::to_le_bytes);
-        assert_eq!(aarch64(code.as_flattened(), 0x1000), [(12, 0xffff_8000_0812_1234), (16, 0x1008)]);
+        assert_eq!(
+            aarch64(code.as_flattened(), 0x1000),
+            [(12, 0xffff_8000_0812_1234), (16, 0x1008)]
+        );
     }
 }

@@ -126,7 +126,10 @@ impl Dump {
                 native,
                 starts: functions.iter().map(|function| function.insn_off).collect(),
                 lines: lines.iter().enumerate().filter_map(source_line).collect(),
-                maps: map_ids.iter().filter_map(|&id| Some(map_row(&bpf::map(id).ok()?, btf))).collect(),
+                maps: map_ids
+                    .iter()
+                    .filter_map(|&id| Some(map_row(&bpf::map(id).ok()?, btf)))
+                    .collect(),
             }),
         })
     }

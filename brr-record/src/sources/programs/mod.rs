@@ -11,12 +11,12 @@ use anyhow::{Context, Result};
 use brr_format::Rows;
 use brr_format::tables::{Map, Owner, Unload};
 use rustc_hash::FxHashSet;
-use wildmatch::WildMatch;
 
 use self::dump::Dump;
 pub use self::dump::map_row;
 use self::watcher::Change;
 pub use self::watcher::Watcher;
+use super::Selection;
 use super::samples::Symbols;
 use crate::kernel::bpf::{self, Kind};
 use crate::kernel::btf::BtfCache;
@@ -37,8 +37,7 @@ struct Known {
 
 pub struct Programs {
     pub watcher: Watcher,
-    /// `--prog`; empty selects all.
-    patterns: Vec<String>,
+    selection: Selection,
     /// The programs that our own process loaded before we began to watch.
     own: FxHashSet<u32>,
     known: BTreeMap<u32, Known>,
@@ -53,10 +52,10 @@ pub struct Programs {
 }
 
 impl Programs {
-    pub fn new(watcher: Watcher, patterns: &[String], own: FxHashSet<u32>) -> Self {
+    pub fn new(watcher: Watcher, selection: Selection, own: FxHashSet<u32>) -> Self {
         Self {
             watcher,
-            patterns: patterns.to_vec(),
+            selection,
             own,
             known: BTreeMap::new(),
             pending: VecDeque::new(),
@@ -100,7 +99,10 @@ impl Programs {
         for id in ids.into_iter().filter(|id| !self.known.contains_key(id)) {
             match Dump::read(id, &mut btf) {
                 Ok(dump) => {
-                    self.pending.push_back((dump.load_ns, Change::Load { dump: dump.into(), loader: None }));
+                    self.pending.push_back((
+                        dump.load_ns,
+                        Change::Load { dump: dump.into(), loader: None },
+                    ));
                 }
                 Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
                 Err(error) => return Err(error).context(format!("cannot read program {id}")),
@@ -130,13 +132,25 @@ impl Programs {
         }
     }
 
-    fn load(&mut self, dump: Dump, loader: Option<(u32, Option<String>)>, symbols: &mut Symbols, rows: &mut Rows) {
+    fn load(
+        &mut self,
+        dump: Dump,
+        loader: Option<(u32, Option<String>)>,
+        symbols: &mut Symbols,
+        rows: &mut Rows,
+    ) {
         let id = dump.id;
-        let recorder = self.own.contains(&id) || loader.as_ref().is_some_and(|l| l.0 == std::process::id());
-        let matches = |pattern: &String| *pattern == id.to_string() || WildMatch::new(pattern).matches(&dump.name);
-        let selected = self.patterns.is_empty() || self.patterns.iter().any(matches);
+        let recorder =
+            self.own.contains(&id) || loader.as_ref().is_some_and(|l| l.0 == std::process::id());
+        let selected = self.selection.includes(id, &dump.name);
         for (index, function) in dump.functions.iter().enumerate() {
-            symbols.add_program(id, rows::function_id(id, index), function.address, function.bytes, selected);
+            symbols.add_program(
+                id,
+                rows::function_id(id, index),
+                function.address,
+                function.bytes,
+                selected,
+            );
         }
         let loader = loader.map(|(pid, process)| Owner {
             prog_id: id.into(),

@@ -57,10 +57,12 @@ fn starts(dump: &Dump, details: &Details) -> Vec<usize> {
     let mut starts: Vec<usize> = details.starts.iter().map(|&start| start as usize).collect();
     if starts.is_empty() {
         starts.push(0);
-        starts.extend(calls::translated(&details.translated).filter_map(|(at, target)| match target {
-            Target::Subprogram { relative, .. } => (at + 1).checked_add_signed(relative.into()),
-            _ => None,
-        }));
+        starts.extend(calls::translated(&details.translated).filter_map(
+            |(at, target)| match target {
+                Target::Subprogram { relative, .. } => (at + 1).checked_add_signed(relative.into()),
+                _ => None,
+            },
+        ));
         starts.sort_unstable();
         starts.dedup();
     }
@@ -85,7 +87,8 @@ impl Layout<'_> {
 
     fn add_code(&self, rows: &mut Rows) {
         let (translated, mut native) = (&self.details.translated, &self.details.native[..]);
-        let present = |code: Option<&[u8]>| code.filter(|code| !code.is_empty()).map(<[u8]>::to_vec);
+        let present =
+            |code: Option<&[u8]>| code.filter(|code| !code.is_empty()).map(<[u8]>::to_vec);
         for (index, function) in self.dump.functions.iter().enumerate() {
             let start = self.starts.get(index).copied();
             let end = self.starts.get(index + 1).map_or(translated.len(), |end| end * 8);
@@ -98,8 +101,11 @@ impl Layout<'_> {
                 address: (function.address != 0).then_some(function.address as i64),
             });
             for (at, address) in calls::native(code.unwrap_or_default(), function.address) {
-                let callee = self.dump.functions.iter().position(|callee| callee.address == address);
-                let call = callee.and_then(|callee| self.subprogram(callee)).or_else(|| self.kernel(address));
+                let callee =
+                    self.dump.functions.iter().position(|callee| callee.address == address);
+                let call = callee
+                    .and_then(|callee| self.subprogram(callee))
+                    .or_else(|| self.kernel(address));
                 let (function_id, byte_offset) = (self.id(index), Some(at as i64));
                 rows.of().extend(call.map(|call| Call { function_id, byte_offset, ..call }));
             }
@@ -112,7 +118,9 @@ impl Layout<'_> {
                 Target::Helper(offset) => {
                     self.kernel(self.kallsyms.bpf_call_base.wrapping_add_signed(offset.into()))
                 }
-                Target::TailCall => Some(Call { target: "bpf_tail_call".into(), ..Call::default() }),
+                Target::TailCall => {
+                    Some(Call { target: "bpf_tail_call".into(), ..Call::default() })
+                }
                 Target::Subprogram { index, .. } => self.subprogram(index as usize),
             };
             let (function_id, instruction) = (self.id(self.holder(at)), Some(at as i64));

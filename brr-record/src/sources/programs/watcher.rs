@@ -18,11 +18,22 @@ const RING_BYTES: usize = 32 << 10;
 const QUEUE_BYTES: usize = 16 << 20;
 
 pub enum Change {
-    Load { dump: Box<Dump>, loader: Option<(u32, Option<String>)> },
-    Unload { id: u32 },
+    Load {
+        dump: Box<Dump>,
+        loader: Option<(u32, Option<String>)>,
+    },
+    Unload {
+        id: u32,
+    },
     /// A trampoline or other generated code.
-    Code { address: u64, bytes: u32, name: String },
-    CodeGone { address: u64 },
+    Code {
+        address: u64,
+        bytes: u32,
+        name: String,
+    },
+    CodeGone {
+        address: u64,
+    },
 }
 
 #[derive(Default)]
@@ -65,7 +76,8 @@ impl Watcher {
         session: Arc<Waiter>,
         on_load: impl Fn(u32) + Send + Sync + 'static,
     ) -> Result<Self> {
-        let shared = Shared { state: Mutex::default(), waiter: Waiter::new()?, on_load: Box::new(on_load) };
+        let shared =
+            Shared { state: Mutex::default(), waiter: Waiter::new()?, on_load: Box::new(on_load) };
         let watcher = Self(Arc::new(shared));
         watcher.cover(cpus)?;
         let shared = watcher.0.clone();
@@ -91,7 +103,8 @@ impl Watcher {
             let ring = Ring::side_band(cpu, RING_BYTES, |event| {
                 event.ksymbol(true).bpf_event(true).wakeup_watermark(1);
             });
-            let ring = ring.with_context(|| format!("cannot watch for program loads on CPU {cpu}"))?;
+            let ring =
+                ring.with_context(|| format!("cannot watch for program loads on CPU {cpu}"))?;
             self.0.waiter.watch(ring.fd())?;
             state.rings.push(ring);
         }
@@ -121,7 +134,8 @@ impl Shared {
             // Records after `now` wait, lest one be read before an earlier one on another CPU.
             ring.drain(now, |record| match record.body {
                 Body::Lost(count) => state.changes.lost += count,
-                body => notices.extend(notice(body).map(|n| (record.time_ns, record.pid, record.tid, n))),
+                body => notices
+                    .extend(notice(body).map(|n| (record.time_ns, record.pid, record.tid, n))),
             });
         }
         notices.sort_by_key(|notice| notice.0);
@@ -138,11 +152,15 @@ impl Shared {
                 }
                 Notice::Load { id, tag } => {
                     let functions = state.functions.remove(&tid).unwrap_or_default();
-                    let dump = Dump::read(id, &mut btf).unwrap_or_else(|_| gone(id, tag, functions));
+                    let dump =
+                        Dump::read(id, &mut btf).unwrap_or_else(|_| gone(id, tag, functions));
                     let loader = (pid != 0).then(|| (pid, procfs::thread_name(pid)));
                     (self.on_load)(pid);
                     let bytes = dump.bytes();
-                    (Change::Load { dump: Box::new(Dump { load_ns: time_ns, ..dump }), loader }, bytes)
+                    (
+                        Change::Load { dump: Box::new(Dump { load_ns: time_ns, ..dump }), loader },
+                        bytes,
+                    )
                 }
                 Notice::Ready(change) => (change, 128),
             };

@@ -47,7 +47,12 @@ fn modules() -> Vec<String> {
 }
 
 impl Sampler {
-    pub fn new(events: Vec<Sampled>, frequency_hz: u64, tally: Tally, session: Arc<Waiter>) -> Self {
+    pub fn new(
+        events: Vec<Sampled>,
+        frequency_hz: u64,
+        tally: Tally,
+        session: Arc<Waiter>,
+    ) -> Self {
         Self {
             tally,
             frequency_hz,
@@ -97,14 +102,19 @@ impl Sampler {
     }
 
     pub fn stop(&mut self) -> Result<()> {
-        Ok(self.rings.iter_mut().flat_map(CpuRing::counters).try_for_each(|counter| counter.disable())?)
+        Ok(self
+            .rings
+            .iter_mut()
+            .flat_map(CpuRing::counters)
+            .try_for_each(|counter| counter.disable())?)
     }
 
     /// Takes in the samples from before `until_ns`.
     pub fn drain(&mut self, until_ns: i64, sink: &mut Sink) {
         for CpuRing { cpu, ring, events, lost_by_records, .. } in &mut self.rings {
             ring.drain(until_ns, |record| {
-                let Some(event) = events.iter_mut().find(|event| event.kernel_id == record.event) else {
+                let Some(event) = events.iter_mut().find(|event| event.kernel_id == record.event)
+                else {
                     return;
                 };
                 // A record stamped just before an interval's end may reach the ring after it.
@@ -152,7 +162,9 @@ impl Sampler {
             return;
         }
         let (_, before) = std::mem::replace(&mut self.modules, (now_ns, modules()));
-        if before != self.modules.1 && let Ok(kallsyms) = Kallsyms::read() {
+        if before != self.modules.1
+            && let Ok(kallsyms) = Kallsyms::read()
+        {
             self.tally.symbols.replace_kallsyms(kallsyms);
         }
     }

@@ -47,8 +47,9 @@ impl CpuRing {
                 .sample(SampleFlag::CALLCHAIN | SampleFlag::REGS_USER)
                 .exclude_callchain_user(true)
                 .sample_regs_user(FIRST_ARGUMENT);
-            let counter = ring::open_event(&mut builder)
-                .with_context(|| format!("cannot sample {} on CPU {cpu}", sampled.described.name))?;
+            let counter = ring::open_event(&mut builder).with_context(|| {
+                format!("cannot sample {} on CPU {cpu}", sampled.described.name)
+            })?;
             events.push(OpenEvent { kernel_id: counter.id(), index, throttled_since: None });
             counters.push(counter);
         }
@@ -59,14 +60,25 @@ impl CpuRing {
         for other in &counters {
             // SAFETY: the request takes a descriptor, and both are open.
             let result = unsafe {
-                perf_event_open_sys::ioctls::SET_OUTPUT(other.as_raw_fd(), ring.event.as_raw_fd() as _)
+                perf_event_open_sys::ioctls::SET_OUTPUT(
+                    other.as_raw_fd(),
+                    ring.event.as_raw_fd() as _,
+                )
             };
             if result < 0 {
                 return Err(io::Error::last_os_error()).context("cannot let events share a ring");
             }
         }
         let (lost_by_records, lost_reported, enabled_ns) = (0, 0, 0);
-        Ok(Some(Self { cpu, ring, others: counters, events, lost_by_records, lost_reported, enabled_ns }))
+        Ok(Some(Self {
+            cpu,
+            ring,
+            others: counters,
+            events,
+            lost_by_records,
+            lost_reported,
+            enabled_ns,
+        }))
     }
 
     pub fn counters(&mut self) -> impl Iterator<Item = &mut Counter> {

@@ -93,16 +93,29 @@ impl Symbols {
         self.generation += 1;
     }
 
-    pub fn add_program(&mut self, prog_id: u32, function_id: i64, address: u64, bytes: u32, selected: bool) {
+    pub fn add_program(
+        &mut self,
+        prog_id: u32,
+        function_id: i64,
+        address: u64,
+        bytes: u32,
+        selected: bool,
+    ) {
         if address != 0 && bytes != 0 {
             let end = address.saturating_add(bytes.into());
             self.evict(address, end, |_| true);
-            self.programs.insert(address, ProgramCode { end, prog_id, function_id, selected, retired: false });
+            self.programs.insert(
+                address,
+                ProgramCode { end, prog_id, function_id, selected, retired: false },
+            );
         }
     }
 
     pub fn retire_program(&mut self, prog_id: u32) {
-        self.programs.values_mut().filter(|code| code.prog_id == prog_id).for_each(|code| code.retired = true);
+        self.programs
+            .values_mut()
+            .filter(|code| code.prog_id == prog_id)
+            .for_each(|code| code.retired = true);
     }
 
     pub fn retain_programs(&mut self, keep: impl Fn(u32) -> bool) {
@@ -125,7 +138,8 @@ impl Symbols {
 
     fn evict(&mut self, start: u64, end: u64, evictable: impl Fn(&ProgramCode) -> bool) {
         let overlapping = self.programs.range(..end).rev().take_while(|(_, code)| code.end > start);
-        let starts: Vec<u64> = overlapping.filter(|(_, code)| evictable(code)).map(|(&at, _)| at).collect();
+        let starts: Vec<u64> =
+            overlapping.filter(|(_, code)| evictable(code)).map(|(&at, _)| at).collect();
         for start in starts {
             self.programs.remove(&start);
         }
@@ -141,9 +155,15 @@ impl Symbols {
     }
 
     fn find(&mut self, address: u64, rows: &mut Rows) -> Option<Place> {
-        if let Some((start, code)) = self.programs.range(..=address).next_back().filter(|p| address < p.1.end) {
+        if let Some((start, code)) =
+            self.programs.range(..=address).next_back().filter(|p| address < p.1.end)
+        {
             let meaning = Meaning::Program { selected: code.selected };
-            return Some(Place { function_id: code.function_id, byte_offset: (address - start) as u32, meaning });
+            return Some(Place {
+                function_id: code.function_id,
+                byte_offset: (address - start) as u32,
+                meaning,
+            });
         }
         let generated = self.generated.range(..=address).next_back().filter(|g| address < g.1.0);
         let (start, kind, name, module) = match generated {
@@ -152,7 +172,11 @@ impl Symbols {
         };
         let declare = || declare(&mut self.next_id, kind, name, module, rows);
         let (function_id, role) = *self.declared.entry(Key::Address(start)).or_insert_with(declare);
-        Some(Place { function_id, byte_offset: (address - start) as u32, meaning: Meaning::Kernel(role) })
+        Some(Place {
+            function_id,
+            byte_offset: (address - start) as u32,
+            meaning: Meaning::Kernel(role),
+        })
     }
 
     pub fn nameless(&mut self, which: Nameless, rows: &mut Rows) -> Place {
@@ -162,16 +186,29 @@ impl Symbols {
             Nameless::Unknown => ("unknown", "[unknown]"),
         };
         let declare = || declare(&mut self.next_id, kind, name, None, rows);
-        let (function_id, role) = *self.declared.entry(Key::Nameless(which)).or_insert_with(declare);
+        let (function_id, role) =
+            *self.declared.entry(Key::Nameless(which)).or_insert_with(declare);
         Place { function_id, byte_offset: 0, meaning: Meaning::Kernel(role) }
     }
 }
 
-fn declare(next_id: &mut i64, kind: &str, name: &str, module: Option<&str>, rows: &mut Rows) -> (i64, Role) {
+fn declare(
+    next_id: &mut i64,
+    kind: &str,
+    name: &str,
+    module: Option<&str>,
+    rows: &mut Rows,
+) -> (i64, Role) {
     let function_id = *next_id;
     *next_id += 1;
     let module = module.map(Into::into);
-    rows.push(Function { function_id, kind: kind.into(), name: name.into(), module, ..Function::default() });
+    rows.push(Function {
+        function_id,
+        kind: kind.into(),
+        name: name.into(),
+        module,
+        ..Function::default()
+    });
     (function_id, kernel_roles::role(name))
 }
 

@@ -75,15 +75,24 @@ impl Tally {
         }
     }
 
-    pub fn add(&mut self, origin: Origin, sample: &perf_record::Sample, event: &Sampled, sink: &mut Sink) {
+    pub fn add(
+        &mut self,
+        origin: Origin,
+        sample: &perf_record::Sample,
+        event: &Sampled,
+        sink: &mut Sink,
+    ) {
         let stack = self.stack(sample, sink);
         let Origin { time_ns, cpu, pid, tid, event: index } = origin;
         let (period, stats_on) = (sample.period as i64, self.stats_on);
         self.samples += 1;
         self.bpf_samples += u64::from(stack.involves_bpf);
-        if let Some(stack_id) = stack.id.filter(|_| self.pids.is_empty() || self.pids.contains(&pid)) {
+        if let Some(stack_id) =
+            stack.id.filter(|_| self.pids.is_empty() || self.pids.contains(&pid))
+        {
             sink.threads.insert((pid, tid));
-            let data_address = Some(sample.data_address as i64).filter(|&at| at != 0 && event.data_address);
+            let data_address =
+                Some(sample.data_address as i64).filter(|&at| at != 0 && event.data_address);
             sink.rows.push(Sample {
                 time_ns,
                 interval_id: sink.interval_id,
@@ -121,7 +130,9 @@ impl Tally {
         }
         addresses.clear();
         addresses.extend(sample.callchain());
-        stacks::start_at(sample.ip, addresses, |at| symbols.place(at, false, &mut sink.rows).function_id);
+        stacks::start_at(sample.ip, addresses, |at| {
+            symbols.place(at, false, &mut sink.rows).function_id
+        });
         stacks.kernel(addresses, symbols, &mut sink.rows)
     }
 
