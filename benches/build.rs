@@ -1,7 +1,8 @@
 //! Compiles every `*.bpf.c` under bpf/examples, and lists the objects for `brr-workload` to embed.
 //!
 //! A source may have a line `// cflags: …` for the compiler, and a line `// fill: MAP…` that
-//! names maps to fill after loading.
+//! names maps to fill after loading. One that has sections is also built as `NAME.off`, with them
+//! compiled out.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -27,12 +28,16 @@ fn main() -> Result<()> {
         let path = source.strip_prefix(EXAMPLES)?.to_string_lossy();
         let name = path.trim_end_matches(".bpf.c");
         let text = fs::read_to_string(&source)?;
-        let object = compile(&source, name, &directive(&text, "// cflags:"), &out)?;
-        let fill = directive(&text, "// fill:");
-        writeln!(
-            list,
-            "Example {{ name: {name:?}, fill: &{fill:?}, object: include_bytes!({object:?}) }},"
-        )?;
+        let (flags, fill) = (directive(&text, "// cflags:"), directive(&text, "// fill:"));
+        let mut builds = vec![(name.to_owned(), flags.clone())];
+        if text.contains("#include \"brr.h\"") {
+            builds.push((format!("{name}.off"), [flags, vec!["-DBRR_OFF"]].concat()));
+        }
+        for (name, flags) in builds {
+            let object = compile(&source, &name, &flags, &out)?;
+            let object = format!("include_bytes!({object:?})");
+            writeln!(list, "Example {{ name: {name:?}, fill: &{fill:?}, object: {object} }},")?;
+        }
     }
     Ok(fs::write(out.join("examples.rs"), format!("&[{list}]"))?)
 }

@@ -12,7 +12,7 @@ int chain_account(struct xdp_md *context);
 struct {
     __uint(type, BPF_MAP_TYPE_PROG_ARRAY);
     __uint(max_entries, STAGES);
-    __type(key, __u32);
+    __uint(key_size, sizeof(__u32));
     __array(values, int(struct xdp_md *));
 } stages SEC(".maps") = {.values = {[FILTER] = chain_filter, [ACCOUNT] = chain_account}};
 

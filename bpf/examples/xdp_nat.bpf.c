@@ -2,6 +2,8 @@
 // Source NAT: gives each UDP flow a public address and port, and remembers the way back.
 #include "packet.h"
 
+#include "brr.h"
+
 #define PUBLIC_NETWORK 0xc6336400 // 198.51.100.0/24
 
 struct binding {
@@ -33,23 +35,30 @@ static __noinline struct binding *bind_flow(const struct flow *flow)
 SEC("xdp")
 int xdp_nat(struct xdp_md *context)
 {
+    BRR_BEGIN(parse);
     struct headers *packet = parse(context);
+    BRR_END(parse);
 
     if (!packet || packet->ip.protocol != IPPROTO_UDP)
         return XDP_PASS;
 
     struct flow flow = flow_of(packet);
+
+    BRR_BEGIN(lookup);
     struct binding *binding = bpf_map_lookup_elem(&nat_outbound, &flow);
 
     if (!binding)
         binding = bind_flow(&flow);
+    BRR_END(lookup);
     if (!binding)
         return XDP_DROP;
 
+    BRR_BEGIN(rewrite);
     binding->packets++;
     packet->ip.saddr = binding->address;
     packet->udp.source = binding->port;
     packet->udp.check = 0;
     set_checksum(packet);
+    BRR_END(rewrite);
     return XDP_TX;
 }

@@ -3,6 +3,8 @@
 // fill: routes
 #include "packet.h"
 
+#include "brr.h"
+
 #define NEIGHBOURS 256
 
 struct prefix {
@@ -28,17 +30,23 @@ MAP(neighbours, PERCPU_ARRAY, __u32, struct neighbour, NEIGHBOURS);
 SEC("xdp")
 int xdp_router(struct xdp_md *context)
 {
+    BRR_BEGIN(parse);
     struct headers *packet = parse(context);
+    BRR_END(parse);
 
     if (!packet || packet->ip.ttl <= 1)
         return XDP_PASS;
 
     struct prefix destination = {32, packet->ip.daddr};
+
+    BRR_BEGIN(route);
     __u32 *route = bpf_map_lookup_elem(&routes, &destination);
+    BRR_END(route);
 
     if (!route)
         return XDP_DROP;
 
+    BRR_SCOPE(forward);
     __u32 next_hop = *route % NEIGHBOURS;
     struct neighbour *neighbour = bpf_map_lookup_elem(&neighbours, &next_hop);
 

@@ -4,6 +4,8 @@
 // fill: peers
 #include "packet.h"
 
+#include "brr.h"
+
 #define PEERS 1024
 #define LOCAL_ADDRESS 0xc0000201 // 192.0.2.1
 #define PEER_NETWORK 0xc6120000  // 198.18.0.0/15
@@ -28,13 +30,18 @@ static __always_inline struct headers *move_head(struct xdp_md *context, struct 
 SEC("xdp")
 int xdp_tunnel(struct xdp_md *context)
 {
+    BRR_BEGIN(parse);
     struct headers *packet = parse(context);
+    BRR_END(parse);
 
     if (!packet)
         return XDP_PASS;
-    if (packet->ip.protocol == IPPROTO_IPIP)
+    if (packet->ip.protocol == IPPROTO_IPIP) {
+        BRR_SCOPE(unwrap);
         return move_head(context, packet, sizeof(struct iphdr)) ? XDP_PASS : XDP_DROP;
+    }
 
+    BRR_SCOPE(wrap);
     struct flow flow = flow_of(packet);
     __u32 slot = hash_flow(&flow, 0) % PEERS;
     __u32 *peer = bpf_map_lookup_elem(&peers, &slot);

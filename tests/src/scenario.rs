@@ -159,7 +159,7 @@ impl Scenario {
             Some(guest) => guest.run(run, &programs, &self.modules, self.limit),
             None => on_host(run, self.limit),
         };
-        let log = || format!("{}{}", tail(run, "script.log"), errors(run));
+        let log = || format!("{}{}", tail(run, "script.log", 15), errors(run));
         match status.with_context(log)? {
             SKIPPED => return skip(run.text("script.skip")?.trim()),
             status => ensure!(status == 0, "the script exited with {status}\n{}", log()),
@@ -199,13 +199,13 @@ fn keeping_evidence(run: &Run, step: impl Fn(&Run) -> Result<()>) -> Result<()> 
 fn errors(folder: &Folder) -> String {
     let entries = fs::read_dir(folder.dir()).into_iter().flatten().flatten();
     let names = entries.map(|entry| entry.file_name().to_string_lossy().into_owned());
-    names.filter(|name| name.ends_with(".err")).map(|name| tail(folder, &name)).collect()
+    names.filter(|name| name.ends_with(".err")).map(|name| tail(folder, &name, 10)).collect()
 }
 
-pub(crate) fn tail(folder: &Folder, name: &str) -> String {
+pub(crate) fn tail(folder: &Folder, name: &str, most: usize) -> String {
     let text = folder.text(name).unwrap_or_default();
     let lines: Vec<_> = text.lines().collect();
-    match &lines[lines.len().saturating_sub(15)..] {
+    match &lines[lines.len().saturating_sub(most)..] {
         [] => String::new(),
         last => format!("--- {name}\n{}\n", last.join("\n")),
     }

@@ -44,7 +44,8 @@ pub(super) fn build(
     for module in modules {
         add_module(guest, root, module, &mut order)?;
     }
-    fs::write(root.join("modules"), order.join("\n"))?;
+    let lines: Vec<_> = order.iter().map(|file| format!("{file}\n")).collect();
+    fs::write(root.join("modules"), lines.concat())?;
 
     let pack = r#"chmod 755 . && find . | cpio --quiet -o -H newc -R 0:0 >"$0""#;
     succeed(Command::new("sh").args(["-c", pack]).arg(initrd).current_dir(root))?;

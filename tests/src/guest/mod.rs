@@ -96,7 +96,7 @@ impl Guest {
         fs::remove_file(initrd)?;
         fs::remove_file(disk)?;
         let status = ended.and(unpacked).and_then(|_| folder.text("script.status"));
-        let console = || format!("the guest did not finish\n{}", tail(folder, "console.log"));
+        let console = || format!("the guest did not finish\n{}", tail(folder, "console.log", 40));
         let status = status.with_context(console)?.trim().parse()?;
         ensure!(status != 128 + libc::SIGKILL, "the script was killed; its limit is {limit:?}");
         Ok(status)
