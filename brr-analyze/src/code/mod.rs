@@ -1,1 +1,53 @@
 //! The instructions of recorded programs, translated and native.
+//!
+//! `flow` finds the maps of each translated instruction, `align` finds that instruction in the
+//! native code, and `place` joins the two. Any bytes may come in: time and memory are bounded by
+//! their number. The fuzzer includes this module alone, so it uses nothing else of the crate.
+
+#![allow(unexpected_cfgs, reason = "only the fuzzer's build sets `fuzzing`")]
+
+mod align;
+mod bpf;
+#[cfg(any(test, fuzzing))]
+mod exercise;
+mod flow;
+pub mod helpers;
+mod listing;
+mod native;
+mod place;
+mod program;
+mod scrub;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashSet;
+
+use brr_format::tables::Access;
+use brr_format::{Error, Recording};
+
+pub use align::embed;
+#[cfg(any(test, fuzzing))]
+pub use exercise::exercise;
+pub use listing::listing;
+pub use program::Tables;
+pub use scrub::scrub;
+
+/// The accesses of the wanted programs, and those stored for functions whose code was left out.
+pub fn accesses_of(
+    recording: &Recording,
+    wanted: impl Fn(i64) -> bool,
+) -> Result<Vec<Access>, Error> {
+    let programs = Tables::read(recording)?.programs(wanted);
+    let functions = programs.iter().flat_map(|program| &program.functions);
+    let with_code: HashSet<_> =
+        functions.filter(|f| !f.native.is_empty()).map(|f| f.function_id).collect();
+    let mut rows = recording.rows::<Access>()?;
+    rows.retain(|row| !with_code.contains(&row.function_id));
+    rows.extend(programs.iter().flat_map(place::accesses));
+    Ok(rows)
+}
+
+/// What a shared copy stores in place of the code.
+pub fn accesses(recording: &Recording) -> Result<Vec<Access>, Error> {
+    accesses_of(recording, |_| true)
+}

@@ -15,7 +15,7 @@ use anyhow::Result;
 pub use self::data::DataWriter;
 pub use self::messages::{Progress, error, note, warn};
 pub use self::text::{bold, definitions, markdown_text, paragraph, plain};
-pub use self::units::{duration, pretty_function};
+pub use self::units::{cell, duration, pretty_function};
 use crate::rows::Rows;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]

@@ -1,10 +1,12 @@
 //! The tables of a recording. Times are `CLOCK_MONOTONIC` nanoseconds; null means not measured.
 
+mod accesses;
 mod activity;
 mod inventory;
 mod profile;
 mod spans;
 
+pub use accesses::*;
 pub use activity::*;
 pub use inventory::*;
 pub use profile::*;
@@ -14,7 +16,7 @@ use crate::Table;
 
 /// Every table of this format version.
 pub fn all() -> impl Iterator<Item = &'static Table> {
-    [profile::TABLES, inventory::TABLES, activity::TABLES, spans::TABLES]
+    [profile::TABLES, inventory::TABLES, activity::TABLES, spans::TABLES, accesses::TABLES]
         .into_iter()
         .flatten()
         .copied()

@@ -1,0 +1,147 @@
+//! The table `stack_maps`.
+
+use anyhow::Result;
+
+use super::class::class;
+use super::places::Places;
+use super::sites::{Caller, Site, Sites};
+use crate::attribution::{Owner, Stack};
+use crate::code::helpers::{is_named, map_helper};
+use crate::session::{Session, derived};
+
+derived! {
+    /// The map operation behind a stack: at most one row for each row of `attribution`.
+    stack_maps: struct StackMap from stack_maps {
+        /// The stack.
+        stack_id: i64,
+        /// The sampled event, whose precision decides the instruction.
+        event_id: i64,
+        /// The program. Null for map work that has no program's frame, such as that of `bpf()`.
+        prog_id: Option<i64>,
+        /// The innermost of its functions.
+        function_id: Option<i64>,
+        /// What was being done, such as `lookup`, `update`, or `read` through a value's pointer.
+        operation: String,
+        /// The map's name, the candidates with `|` between them, or `unknown`.
+        map: String,
+        /// The map's id, where only one map is possible.
+        map_id: Option<i64>,
+        /// The ids of all candidates, with commas between them.
+        map_ids: Option<String>,
+        /// `one`, `candidates` or `unknown`.
+        resolution: &'static str,
+        /// The map of maps in which the program found the map.
+        outer_map_id: Option<i64>,
+        /// `hashing`, `search`, `copy`, `allocation`, `eviction`, `lock`, `access` or `other`.
+        class: &'static str,
+        /// Whether the sample names the next instruction, and was charged to this one.
+        skid: bool,
+        /// Where the call or the access starts in the function's native code.
+        byte_offset: Option<i64>,
+        /// The index of its translated instruction within the program.
+        instruction: Option<i64>,
+        /// Its source file.
+        file: Option<String>,
+        /// Its line. In inlined code, that of the innermost function.
+        line: Option<i64>,
+        /// Its column.
+        col: Option<i64>,
+        /// The text of that line.
+        source: Option<String>,
+        /// For inlined code, the file of the function that it was inlined into.
+        caller_file: Option<String>,
+        /// The line of that function which led to it.
+        caller_line: Option<i64>,
+        /// The text of that line.
+        caller_source: Option<String>,
+        /// `dwarf` when `--object` gave that line. `nearest` when it is only the function's last
+        /// line before the inlined code.
+        caller_from: Option<&'static str>,
+        /// With `--object`, the chain of inlined calls, innermost first.
+        inlined: Option<String>,
+    }
+}
+
+/// Operations that call the program back.
+const CALLS_BACK: [&str; 2] = ["for_each", "drain"];
+/// The map functions that only `bpf()` calls.
+const FROM_USER_SPACE: [(&str, &str); 3] = [
+    ("*_get_next_key", "next_key"),
+    ("*map_*_batch", "batch"),
+    ("*lookup_and_delete_elem", "lookup_and_delete"),
+];
+
+fn stack_maps(session: &Session) -> Result<Vec<StackMap>> {
+    let recording = session.recording();
+    let places = Places::new(recording, &session.filters().maps.objects)?;
+    let sampled = super::sampled_programs(session)?;
+    let sites = Sites::new(recording, |prog_id| sampled.contains(&prog_id))?;
+    let mut rows = Vec::new();
+    for (stack, owner) in session.attribution()?.owners() {
+        let depth = if let Owner::Program { depth } = owner { Some(depth) } else { None };
+        let under = 0..depth.unwrap_or(stack.context_len());
+        let callees: Vec<_> = under.map(|depth| stack.function(depth).name.as_str()).collect();
+        let function = depth.map(|depth| stack.function(depth));
+        for event in &recording.manifest().events {
+            let precise = event.precise >= 2;
+            let site = depth.and_then(|depth| site(&sites, stack, depth, precise));
+            let Some(site) = check(site, &callees) else { continue };
+            let place = function.map(|function| function.function_id).zip(site.instruction);
+            let line = place.and_then(|(function, index)| places.line(function, index));
+            let caller = place.and_then(|(function, index)| places.enclosing(function, index));
+            let ids: Vec<_> = site.map_ids.iter().map(i64::to_string).collect();
+            rows.push(StackMap {
+                stack_id: stack.id,
+                event_id: event.event_id,
+                prog_id: function.and_then(|function| function.prog_id),
+                function_id: function.map(|function| function.function_id),
+                map: sites.label(&site),
+                map_id: site.map_id(),
+                map_ids: (!ids.is_empty()).then(|| ids.join(",")),
+                resolution: site.resolution(),
+                outer_map_id: site.outer_map_id(),
+                class: class(&site.operation, &callees, event.nmi),
+                skid: depth == Some(0) && !precise,
+                byte_offset: site.start_offset,
+                instruction: site.instruction,
+                operation: site.operation,
+                file: line.map(|line| line.file.clone()),
+                line: line.map(|line| line.line),
+                col: line.map(|line| line.col),
+                source: line.and_then(|line| Some(line.source.as_ref()?.trim().into())),
+                caller_file: caller.as_ref().map(|caller| caller.file.clone()),
+                caller_line: caller.as_ref().map(|caller| caller.line),
+                caller_source: caller.as_ref().and_then(|c| Some(c.source.as_ref()?.trim().into())),
+                caller_from: caller.as_ref().map(|caller| caller.from),
+                inlined: place.and_then(|(function, index)| places.chain(function, index)),
+            });
+        }
+    }
+    Ok(rows)
+}
+
+/// What the instructions say of the program's frame at `depth`.
+fn site(sites: &Sites, stack: Stack, depth: usize, precise: bool) -> Option<Site> {
+    let function = stack.function(depth);
+    let own = |outer: &usize| stack.function(*outer).prog_id == function.prog_id;
+    let frames = (depth + 1..stack.context_len()).filter(own).map(|outer| &stack.frames[outer]);
+    let callers: Vec<Caller> = frames.map(|frame| (frame.function_id, frame.byte_offset)).collect();
+    sites.at(function.function_id, stack.code_offset(depth, precise), &callers)
+}
+
+/// Holds a site against the kernel's frames. An unwinder skips the caller of a function that has
+/// no frame yet, so a map function can turn up under a call that is not its own, or under none.
+fn check(site: Option<Site>, callees: &[&str]) -> Option<Site> {
+    let mut operations = callees.iter().rev().filter_map(|name| {
+        let from_user = FROM_USER_SPACE.iter().find(|entry| is_named(name, &[entry.0]));
+        from_user.map(|entry| entry.1).or_else(|| Some(map_helper(name)?.operation))
+    });
+    match site {
+        Some(site) if CALLS_BACK.contains(&site.operation.as_str()) => {
+            let other = operations.find(|operation| *operation != site.operation);
+            Some(other.map_or(site, Site::unknown))
+        }
+        Some(site) => Some(site),
+        None => operations.next().map(Site::unknown),
+    }
+}
