@@ -1,5 +1,0 @@
-//! The `latency` command.
-
-use super::Subcommand;
-
-pub const COMMANDS: &[Subcommand] = &[];
