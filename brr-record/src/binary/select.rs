@@ -40,6 +40,9 @@ pub fn function<'a>(binary: &'a Binary, wanted: &str) -> Result<Selected<'a>> {
         entries.retain(|_, entry| entry.members().next().is_some());
         ensure!(!entries.is_empty(), "{shown} has no {name} that is known to be from {file}");
     }
+    if entries.contains_key(name) {
+        entries.retain(|plain, _| plain == name);
+    }
     let is_wrapper = |entry: &Entry| {
         entry.copies.is_empty() && entry.instances.iter().all(|i| i.symbol.secondary)
     };
