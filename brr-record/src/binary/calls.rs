@@ -19,6 +19,8 @@ use super::{Action, Condition, Stack, listed};
 
 /// Each function followed adds probes that its other callers pay for.
 const MOST_FOLLOWED: usize = 64;
+/// How many trivial instructions an entry may leave out to reach a cheaper place.
+const MOST_SKIPPED: usize = 8;
 
 /// Code that runs in the frame of the function that is timed.
 struct Piece {
@@ -66,7 +68,8 @@ pub fn plan(
         next += 1;
     }
     for piece in walk.pieces.iter().filter(|piece| piece.is_instance) {
-        plan.add(binary, walk.entry(piece))?;
+        let most_skipped = if plan.keeps_arguments { 0 } else { MOST_SKIPPED };
+        plan.add(binary, walk.entry(piece, most_skipped))?;
     }
     for (binary, mark) in &walk.ends {
         plan.add(binary, *mark)?;
@@ -206,13 +209,12 @@ impl Walk {
 
     /// An instruction that the kernel emulates costs one trap instead of two. So the entry moves
     /// on to one, if only a few trivial instructions come first and nothing jumps among them.
-    fn entry(&self, piece: &Piece) -> Mark {
-        const MOST_SKIPPED: usize = 8;
+    fn entry(&self, piece: &Piece, most_skipped: usize) -> Mark {
         let code = &piece.body.code;
         let has_switch = code.iter().any(|instruction| instruction.flow == Flow::Switch);
         let mut best = Mark::new(code[0], piece.stack, Action::Enter);
         let mut stack_offset = 0u32;
-        for (skipped, &at) in code.iter().enumerate().take(MOST_SKIPPED + 1) {
+        for (skipped, &at) in code.iter().enumerate().take(most_skipped + 1) {
             if skipped > 0 && self.jump_targets.contains(&(piece.binary.image.id, at.address)) {
                 break;
             }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::path::Path;
 
 use super::dwarf::{self, Source};
 use super::file::Binary;
@@ -96,6 +97,15 @@ impl Entry<'_> {
         self.instances.dedup_by_key(|instance| instance.symbol.addresses.start);
         self.copies.sort_by_key(|copy| copy.ranges[0].start);
         self.copies.dedup_by(|a, b| a.ranges == b.ranges);
+    }
+
+    /// Leaves what is defined in a source file whose path ends with `file`.
+    pub fn keep_from(&mut self, file: &str) {
+        let is_in = |source: &Option<Source>| {
+            source.as_ref().is_some_and(|(path, _)| Path::new(path).ends_with(file))
+        };
+        self.instances.retain(|instance| is_in(&instance.source) || instance.name.is_cold());
+        self.copies.retain(|copy| is_in(&copy.source));
     }
 
     /// The instances that can be called.

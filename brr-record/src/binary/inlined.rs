@@ -37,6 +37,7 @@ pub fn plan(binary: &Binary, name: &str, entry: &Entry, plan: &mut Plan) -> Resu
             continue;
         }
         let mut marks = || {
+            ensure!(!plan.keeps_arguments, "its arguments are in no fixed registers");
             ensure!(!is_split, "only its first lines were inlined");
             let is_nested = |other: &&InlinedCopy| other.ranges.iter().any(|r| r.contains(&start));
             ensure!(entry.copies.iter().filter(is_nested).count() == 1, "its copies are nested");

@@ -19,6 +19,12 @@ pub fn starts(
     plan: &mut Plan,
 ) -> Result<BTreeSet<u64>> {
     let has_whole = entry.callable().any(|instance| !instance.name.is_part());
+    let is_rewritten =
+        |i: &Instance| [".constprop", ".isra"].iter().any(|s| i.name.suffix.contains(s));
+    ensure!(
+        !plan.keeps_arguments || !entry.callable().any(is_rewritten),
+        "the compiler changed its parameters, so they cannot be read"
+    );
     let mut starts = BTreeSet::new();
     for instance in entry.callable() {
         let start = instance.symbol.addresses.start;

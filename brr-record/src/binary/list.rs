@@ -61,11 +61,11 @@ pub fn list(args: &ListArgs) -> Result<()> {
         bail!(message);
     }
     if let Some(advice) = advice {
-        eprintln!("note: {shown}: {advice}");
+        say!("note: {shown}: {advice}");
     } else if let Some(error) = &catalog.dwarf_error {
-        eprintln!("warning: the DWARF of {shown} is unreadable: {error}");
+        say!("warning: the DWARF of {shown} is unreadable: {error}");
     } else if !catalog.has_dwarf {
-        eprintln!("note: {shown} has no debug information, so inlined functions are missing");
+        say!("note: {shown} has no debug information, so inlined functions are missing");
     }
     match print(&rows) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),

@@ -39,7 +39,15 @@ pub use symbols::symbols_at;
 
 /// Finds `name` in `binary`: a path, a command or a library, as the processes `pids` see it.
 pub fn function(binary: &str, name: &str, pids: &[u32]) -> Result<Function> {
-    let mut plan = Plan::default();
+    plan_function(binary, name, pids, Plan::default())
+}
+
+/// Like [`function`], but at each entry the registers still hold the arguments.
+pub fn function_with_arguments(binary: &str, name: &str, pids: &[u32]) -> Result<Function> {
+    plan_function(binary, name, pids, Plan::keeping_arguments())
+}
+
+fn plan_function(binary: &str, name: &str, pids: &[u32], mut plan: Plan) -> Result<Function> {
     let mut function = Function::default();
     for (location, _) in files(binary, pids)? {
         add_function(location, name, &mut function, &mut plan).map_err(made_printable)?;

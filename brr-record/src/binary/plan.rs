@@ -13,6 +13,8 @@ use super::{Action, Condition, Site, Stack, Step};
 pub struct Plan {
     sites: BTreeMap<(FileId, u64), Site>,
     pub notes: Vec<String>,
+    /// Entries must be where the calling convention holds.
+    pub keeps_arguments: bool,
 }
 
 /// One step at one instruction.
@@ -43,6 +45,10 @@ impl Mark {
 }
 
 impl Plan {
+    pub fn keeping_arguments() -> Self {
+        Self { keeps_arguments: true, ..Self::default() }
+    }
+
     /// An instruction's `Enter` must be added before the steps that follow it.
     pub fn add(&mut self, binary: &Binary, mark: Mark) -> Result<()> {
         let Mark { at, stack, stack_offset, step, looks_back } = mark.check()?;

@@ -1,13 +1,11 @@
 //! Picks the one function that a user's name means, or says why there is none.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use object::{Object, ObjectSymbol};
 
 use super::catalog::{Catalog, Entry};
-use super::dwarf::Source;
 use super::file::Binary;
 use super::names::{self, Language, Name};
 use super::{debug_file, go, listed};
@@ -31,14 +29,16 @@ pub fn function<'a>(binary: &'a Binary, wanted: &str) -> Result<Selected<'a>> {
         return Err(unknown(binary, name, has_dwarf));
     }
     if let Some(file) = file {
-        let is_in =
-            |s: &Option<Source>| s.as_ref().is_some_and(|s| Path::new(&s.0).ends_with(file));
-        for entry in entries.values_mut() {
-            entry.instances.retain(|i| is_in(&i.source) || i.name.is_cold());
-            entry.copies.retain(|copy| is_in(&copy.source));
-        }
+        entries.values_mut().for_each(|entry| entry.keep_from(file));
         entries.retain(|_, entry| entry.members().next().is_some());
         ensure!(!entries.is_empty(), "{shown} has no {name} that is known to be from {file}");
+    }
+    for entry in entries.values_mut().filter(|entry| entry.language() == Some(Language::C)) {
+        // The exported function is meant, and not a static one of the same name.
+        let exported = entry.callable().find(|instance| instance.symbol.exported);
+        if let Some((file, _)) = exported.and_then(|instance| instance.source.clone()) {
+            entry.keep_from(&file);
+        }
     }
     if entries.contains_key(name) {
         entries.retain(|plain, _| plain == name);
@@ -63,13 +63,29 @@ pub fn function<'a>(binary: &'a Binary, wanted: &str) -> Result<Selected<'a>> {
         }
         bail!("{wanted} is ambiguous in {shown}; name one of:\n  {}", candidates.join("\n  "));
     };
+    let notes = notes(binary, &name, &entry, has_dwarf, dwarf_error);
+    Ok(Selected { name, entry, notes })
+}
+
+fn notes(
+    binary: &Binary,
+    name: &str,
+    entry: &Entry,
+    has_dwarf: bool,
+    dwarf_error: Option<String>,
+) -> Vec<String> {
     let mut notes = Vec::new();
-    notes.extend(dwarf_error.map(|error| {
-        format!(
-            "The DWARF of {} is unreadable ({error}), so inlined copies are not timed.",
-            binary.short_name()
-        )
-    }));
+    let is_exported = entry.instances.iter().any(|instance| instance.symbol.exported);
+    if let Some(error) = dwarf_error {
+        let binary = binary.short_name();
+        notes.push(format!(
+            "The DWARF of {binary} is unreadable ({error}), so inlined copies are not timed."
+        ));
+    } else if !is_exported && (!has_dwarf || entry.source().is_none()) {
+        notes.push(format!(
+            "{name} has no debug information, so any calls that were inlined are not counted."
+        ));
+    }
     let overloads: BTreeSet<_> = entry.callable().map(|instance| &*instance.name.full).collect();
     if entry.language() == Some(Language::Cpp) && overloads.len() > 1 {
         notes.push(format!(
@@ -82,14 +98,13 @@ pub fn function<'a>(binary: &'a Binary, wanted: &str) -> Result<Selected<'a>> {
     if entry.language() == Some(Language::C) && namesakes > 1 {
         notes.push(format!("Several functions are called {name}, and are timed together: without debug information they cannot be told apart."));
     }
-    Ok(Selected { name, entry, notes })
+    notes
 }
 
 /// How to ask for an entry. C's static functions can share a name, and then go by their files.
 fn choices(name: &str, entry: &Entry) -> Vec<String> {
     let files: BTreeSet<_> = entry.members().filter_map(|(_, source)| Some(&source?.0)).collect();
-    let is_exported = entry.instances.iter().any(|instance| instance.symbol.exported);
-    if entry.language() == Some(Language::C) && files.len() > 1 && !is_exported {
+    if entry.language() == Some(Language::C) && files.len() > 1 {
         return files.iter().map(|file| format!("{name}@{file}")).collect();
     }
     let source = entry.source().map(|(file, line)| format!("  ({file}:{line})"));
@@ -122,7 +137,7 @@ fn unknown(binary: &Binary, wanted: &str, has_dwarf: bool) -> anyhow::Error {
         message += &format!("; close matches: {}", close.join(", "));
     }
     let advice = stripped_advice(binary).unwrap_or_else(|| match has_dwarf {
-        true => format!("`brr-record functions {shown} PATTERN` lists what there is. The compiler may have removed it, or merged it with an identical function."),
+        true => format!("`brr-record functions {shown} PATTERN` lists what there is. The compiler may have removed it, merged it with an identical function, or inlined it in code that was built without -g."),
         false => "It may have been inlined: with debug information (-g, or debug = true for Cargo) brr finds inlined copies too.".into(),
     });
     anyhow!("{message}\n{advice}")
