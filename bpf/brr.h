@@ -363,12 +363,12 @@ static __always_inline void brr_leave(const struct brr_scope *scope)
 }
 
 /* The recorder finds a section by the name that its gate has in the object's BTF. */
-#define BRR_OPEN(name, condition, ...)                                                             \
-    static volatile __u32 brr_gate_##name SEC(".data.brr");                                        \
-    const __u32 brr_slot_##name = brr_gate_##name;                                                 \
-    const struct brr_scope brr_scope_##name __VA_ARGS__ = {                                        \
-        &brr_gate_##name, __builtin_expect(brr_slot_##name != 0, 0) && (condition)                 \
-                              ? brr_enter(&brr_gate_##name, brr_slot_##name)                       \
+#define BRR_OPEN(name, condition, ...) \
+    static volatile __u32 brr_gate_##name SEC(".data.brr"); \
+    const __u32 brr_slot_##name = brr_gate_##name; \
+    const struct brr_scope brr_scope_##name __VA_ARGS__ = { \
+        &brr_gate_##name, __builtin_expect(brr_slot_##name != 0, 0) && (condition) \
+                              ? brr_enter(&brr_gate_##name, brr_slot_##name) \
                               : BRR_UNMEASURED}
 
 #define BRR_BEGIN_IF(name, condition) BRR_OPEN(name, condition)

@@ -6,20 +6,16 @@
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
-enum { XDP_DROP = 1 };
-
-struct xdp_md;
-
-SEC("?xdp") int brr_idle(struct xdp_md *packet)
+SEC("?raw_tp") int brr_idle(void *arguments)
 {
-    return XDP_DROP;
+    return 0;
 }
 
-SEC("?xdp") int brr_idle_part(struct xdp_md *packet)
+SEC("?raw_tp") int brr_idle_part(void *arguments)
 {
     BRR_BEGIN(idle);
     BRR_END(idle);
-    return XDP_DROP;
+    return 0;
 }
 
 SEC("?uprobe.multi") int brr_idle_user(void *registers)

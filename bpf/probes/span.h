@@ -232,8 +232,8 @@ static __always_inline void end(const struct control *control, const struct hit 
         return;
     /* Of two CPUs that end one span, only one may count it. */
     if (frame)
-        state = stays_on_thread() ? frame->state
-                                  : __sync_lock_test_and_set(&frame->state, FRAME_FREE);
+        state =
+            stays_on_thread() ? frame->state : __sync_lock_test_and_set(&frame->state, FRAME_FREE);
     if (!frame || state == FRAME_FREE) {
         if (hit->action == ACTION_RETURN && in_scope(control, thread, hit->task))
             COUNT(control, hit->probe, thread->pid, unmatched_ends);

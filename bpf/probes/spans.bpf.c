@@ -67,11 +67,11 @@ static __always_inline void kernel_hit(const void *context, enum action action, 
     act(control, &hit, action, &reading);
 }
 
-#define KERNEL_PROBE(section, name, action, frame, result)                                         \
-    SEC(section) int name(__u64 *context)                                                          \
-    {                                                                                              \
-        kernel_hit(context, action, frame);                                                        \
-        return result;                                                                             \
+#define KERNEL_PROBE(section, name, action, frame, result) \
+    SEC(section) int name(__u64 *context) \
+    { \
+        kernel_hit(context, action, frame); \
+        return result; \
     }
 
 /* A tracepoint's program that returns 0 takes the event away from every other user of perf. */

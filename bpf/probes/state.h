@@ -237,21 +237,21 @@ struct site {
     __u32 by_goroutine;
 };
 
-#define SHARED_ARRAY(name, value_type)                                                             \
-    struct {                                                                                       \
-        __uint(type, BPF_MAP_TYPE_ARRAY);                                                          \
-        __uint(map_flags, BPF_F_MMAPABLE);                                                         \
-        __uint(max_entries, 1);                                                                    \
-        __type(key, __u32);                                                                        \
-        __type(value, value_type);                                                                 \
+#define SHARED_ARRAY(name, value_type) \
+    struct { \
+        __uint(type, BPF_MAP_TYPE_ARRAY); \
+        __uint(map_flags, BPF_F_MMAPABLE); \
+        __uint(max_entries, 1); \
+        __type(key, __u32); \
+        __type(value, value_type); \
     } name SEC(".maps")
 
-#define SIZED_MAP(name, map_type, key_type)                                                        \
-    struct {                                                                                       \
-        __uint(type, map_type);                                                                    \
-        __uint(max_entries, 1);                                                                    \
-        __uint(key_size, sizeof(key_type));                                                        \
-        __uint(value_size, sizeof(__u32));                                                         \
+#define SIZED_MAP(name, map_type, key_type) \
+    struct { \
+        __uint(type, map_type); \
+        __uint(max_entries, 1); \
+        __uint(key_size, sizeof(key_type)); \
+        __uint(value_size, sizeof(__u32)); \
     } name SEC(".maps")
 
 SHARED_ARRAY(brr_state, struct control);
@@ -288,7 +288,7 @@ const struct {
     enum tracking tracking;
 } exported_types SEC(".rodata.types") = {};
 
-#define FOR_EACH_EVENT(event)                                                                      \
+#define FOR_EACH_EVENT(event) \
     for (__u64 event = 0; (event) < BRR_EVENTS && (event) < config.layout.events; (event)++)
 
 static __always_inline void *entry(void *array, __u32 index)

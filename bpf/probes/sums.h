@@ -41,12 +41,12 @@ static __always_inline struct row *row_of(__u32 lane, __u32 pid)
     return entry(&brr_rows, brr_find_row(lane, pid));
 }
 
-#define COUNT(control, probe, pid, field)                                                          \
-    do {                                                                                           \
-        struct row *counted = row_of(lane_of(control, probe), pid);                                \
-                                                                                                   \
-        if (counted)                                                                               \
-            __sync_fetch_and_add(&counted->field, 1);                                              \
+#define COUNT(control, probe, pid, field) \
+    do { \
+        struct row *counted = row_of(lane_of(control, probe), pid); \
+\
+        if (counted) \
+            __sync_fetch_and_add(&counted->field, 1); \
     } while (0)
 
 static __always_inline void raise_to(__u64 *highest, __u64 value)

@@ -23,6 +23,7 @@ use perf_event_open_sys::bindings as sys;
 pub use self::list::{ListArgs, check, list};
 use self::machine::Machine;
 use self::probe::{Kernel, Probe, Usage};
+pub use self::resolve::suggestion;
 use self::spec::Modifiers;
 pub use self::tlb_size::tlb_entries;
 use crate::sources::Missing;

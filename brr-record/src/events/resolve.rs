@@ -248,7 +248,7 @@ fn unknown(machine: &Machine, name: &str) -> anyhow::Error {
 }
 
 /// Up to three close matches, as the end of a sentence.
-fn suggestion(name: &str, known: impl Iterator<Item = String>) -> String {
+pub fn suggestion(name: &str, known: impl Iterator<Item = String>) -> String {
     let name = name.to_lowercase();
     let mut close: Vec<_> = known
         .filter_map(|candidate| {

@@ -35,12 +35,16 @@ fn owned(result: c_int) -> io::Result<OwnedFd> {
 
 /// The ids in use, rising.
 pub fn ids(kind: Kind) -> io::Result<Vec<u32>> {
+    ids_after(kind, 0)
+}
+
+pub fn ids_after(kind: Kind, mut id: u32) -> io::Result<Vec<u32>> {
     let next_id = match kind {
         Kind::Program => sys::bpf_prog_get_next_id,
         Kind::Map => sys::bpf_map_get_next_id,
         Kind::Link => sys::bpf_link_get_next_id,
     };
-    let (mut ids, mut id) = (Vec::new(), 0);
+    let mut ids = Vec::new();
     loop {
         // SAFETY: it writes one `u32`.
         match checked(unsafe { next_id(id, &mut id) }) {

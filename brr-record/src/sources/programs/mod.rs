@@ -12,8 +12,7 @@ use brr_format::Rows;
 use brr_format::tables::{Map, Owner, Unload};
 use rustc_hash::FxHashSet;
 
-use self::dump::Dump;
-pub use self::dump::map_row;
+pub use self::dump::{Dump, map_row};
 use self::watcher::Change;
 pub use self::watcher::Watcher;
 use super::Selection;

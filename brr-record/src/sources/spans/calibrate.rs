@@ -1,0 +1,168 @@
+//! Measures what probes add, by running them on something that does nothing.
+
+use anyhow::Result;
+use brr_bpf::spans::{brr_price, brr_prices};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
+
+use super::counters::{Counters, MOST_EVENTS};
+use super::tally::{Series, Tally};
+use crate::kernel::{bpf, clock};
+
+/// Batches are short, so that most see no interrupt and the median is one of those.
+const BATCHES: usize = 15;
+const RUNS: u64 = 8;
+
+/// The time, then each event.
+type Figures = [Option<u64>; 1 + MOST_EVENTS];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Measure {
+    Off,
+    All,
+    /// Spans are counted only, as most are with `--every`.
+    None,
+}
+
+/// Probes, and a stand-in for what they will measure.
+pub trait Rig {
+    /// Runs the stand-in once.
+    fn run(&self) -> Result<()>;
+    fn attach(&mut self) -> Result<()>;
+    fn switch(&mut self, measure: Measure) -> Result<()>;
+    fn turn_changed(&mut self, counters: &Counters) -> Result<()>;
+    /// What was measured since the last call.
+    fn take(&mut self) -> Result<Tally>;
+}
+
+/// The prices of time and of each event, with run-time statistics off and on. The default is that
+/// none is known.
+#[derive(Clone, Copy, Default)]
+pub struct Calibration([[Option<brr_price>; 1 + MOST_EVENTS]; 2]);
+
+impl Calibration {
+    pub fn time(&self, stats_on: bool) -> Option<brr_price> {
+        self.0[usize::from(stats_on)][0]
+    }
+
+    pub fn event(&self, index: usize, stats_on: bool) -> Option<brr_price> {
+        self.0[usize::from(stats_on)][1 + index]
+    }
+
+    pub fn prices(&self, stats_on: bool) -> brr_prices {
+        brr_prices {
+            time: self.time(stats_on).unwrap_or_default(),
+            events: std::array::from_fn(|index| self.event(index, stats_on).unwrap_or_default()),
+        }
+    }
+}
+
+/// `with_stats` says that the recorder may switch run-time statistics on.
+pub fn calibrate(rig: &mut dyn Rig, counters: &mut Counters, with_stats: bool) -> Result<Calibration> {
+    let pinned = Pinned::here()?;
+    let mut bench = Bench { rig, counters, cpu: pinned.cpu, with_stats };
+    let bare = bench.in_each_state(|bench| Ok(bench.medians(Measure::Off)?.0))?;
+    bench.rig.attach()?;
+    let probed = bench.in_each_state(|bench| {
+        Ok((bench.medians(Measure::All)?, bench.medians(Measure::None)?.0))
+    })?;
+
+    let mut calibration = Calibration::default();
+    for (state, (bare, probed)) in bare.iter().zip(&probed).enumerate() {
+        for (bare, ((measured, floor), skipped)) in bare.iter().zip(probed) {
+            let per_run = |batch: u64| ((batch + RUNS / 2) / RUNS).try_into().ok();
+            let price = |index: usize| {
+                let added = |probed: &Figures| per_run(probed[index]?.saturating_sub(bare[index]?));
+                let floor = per_run(floor[index]?)?;
+                Some(brr_price { floor, measured: added(measured)?.max(floor), skipped: added(skipped)? })
+            };
+            for (index, known) in calibration.0[state].iter_mut().enumerate() {
+                *known = known.or(price(index));
+            }
+        }
+    }
+    if !with_stats {
+        calibration.0[1] = calibration.0[0];
+    }
+    Ok(calibration)
+}
+
+struct Bench<'a> {
+    rig: &'a mut dyn Rig,
+    counters: &'a mut Counters,
+    cpu: u32,
+    with_stats: bool,
+}
+
+impl Bench<'_> {
+    /// Results by whether statistics were on, then by turn. A full round leaves the turn as it was.
+    fn in_each_state<T>(&mut self, step: impl Fn(&mut Self) -> Result<T>) -> Result<Vec<Vec<T>>> {
+        let mut results = Vec::new();
+        for stats_on in [false, true].into_iter().take(1 + usize::from(self.with_stats)) {
+            let _stats = stats_on.then(bpf::enable_stats);
+            let mut turns = Vec::new();
+            for _ in 0..self.counters.turns() {
+                self.rig.turn_changed(self.counters)?;
+                turns.push(step(self)?);
+                self.counters.next_turn(|_| Ok(()))?;
+            }
+            results.push(turns);
+        }
+        Ok(results)
+    }
+
+    /// What a batch took as seen from outside, and as the probes read it.
+    fn medians(&mut self, measure: Measure) -> Result<(Figures, Figures)> {
+        let batches = (0..BATCHES).map(|_| self.batch(measure)).collect::<Result<Vec<_>>>()?;
+        let median = |side: fn(&(Figures, Figures)) -> &Figures| {
+            std::array::from_fn(|index| {
+                let mut values: Vec<_> = batches.iter().filter_map(|b| side(b)[index]).collect();
+                values.sort_unstable();
+                values.get(values.len() / 2).copied()
+            })
+        };
+        Ok((median(|batch| &batch.0), median(|batch| &batch.1)))
+    }
+
+    fn batch(&mut self, measure: Measure) -> Result<(Figures, Figures)> {
+        let before = self.counters.read(self.cpu);
+        self.rig.switch(measure)?;
+        let start_ns = clock::now_ns();
+        (0..RUNS).try_for_each(|_| self.rig.run())?;
+        let ns = clock::now_ns() - start_ns;
+        self.rig.switch(Measure::Off)?;
+        let after = self.counters.read(self.cpu);
+
+        let tally = self.rig.take()?;
+        let scaled = |series: &Series| series.total.saturating_mul(RUNS).checked_div(series.count());
+        let (mut outside, mut inside) = (Figures::default(), Figures::default());
+        outside[0] = Some(ns as u64);
+        inside[0] = tally.processes.values().find_map(|totals| scaled(&totals.times));
+        for (index, (before, after)) in before.into_iter().zip(after).enumerate() {
+            outside[1 + index] = after.zip(before).map(|(after, before)| after.wrapping_sub(before));
+            inside[1 + index] = tally.events.get(&index).and_then(|counts| scaled(&counts.series));
+        }
+        Ok((outside, inside))
+    }
+}
+
+/// Keeps this thread on one CPU, whose counters then count it.
+struct Pinned {
+    cpu: u32,
+    allowed: CpuSet,
+}
+
+impl Pinned {
+    fn here() -> Result<Self> {
+        let (allowed, cpu) = (sched_getaffinity(None)?, sched_getcpu());
+        let mut only = CpuSet::new();
+        only.set(cpu);
+        sched_setaffinity(None, &only)?;
+        Ok(Self { cpu: cpu as u32, allowed })
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        _ = sched_setaffinity(None, &self.allowed);
+    }
+}

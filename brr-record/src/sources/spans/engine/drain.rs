@@ -1,0 +1,116 @@
+//! Empties the kernel's sums.
+//!
+//! The probes fill one half while the other is read. Waiting for those that are still at work in
+//! the old half would stall the recorder, so nothing there is ever overwritten: it is swapped out,
+//! and what arrives late is found an interval later.
+
+use std::mem::offset_of;
+use std::ops::Range;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
+
+use brr_bpf::spans::{brr_sums, control, set};
+use brr_format::tables::Span;
+
+use super::Engine;
+use crate::sources::spans::tally::{Series, Tally};
+
+/// How long to wait, in all, for spans that are half added.
+const PATIENCE: Duration = Duration::from_millis(5);
+
+impl Engine {
+    /// What each probe has gathered since the last call.
+    pub fn drain(&self) -> Vec<Tally> {
+        self.drain_probes(part(0, self.layout.probes))
+    }
+
+    /// The others must be idle.
+    pub fn drain_probes(&self, probes: Range<usize>) -> Vec<Tally> {
+        let mut tallies: Vec<_> = probes.clone().map(|_| Tally::default()).collect();
+        let switch = self.control.field(0, offset_of!(control, half));
+        let filling = switch.load(SeqCst);
+        let deadline = Instant::now() + PATIENCE;
+        for (half, is_idle) in [(filling ^ 1, true), (filling, false)] {
+            for (probe, tally) in probes.clone().zip(&mut tallies) {
+                for lane in part(probe * 2 + half as usize, self.layout.lanes) {
+                    self.drain_rows(lane, is_idle, deadline, tally);
+                    self.drain_counts(lane, tally);
+                    self.drain_singles(lane, tally);
+                }
+            }
+            switch.store(filling ^ 1, SeqCst);
+        }
+        for tally in &mut tallies {
+            tally.singles.sort_unstable_by_key(|single| -single.duration_ns);
+            tally.singles.truncate(self.singles);
+        }
+        tallies
+    }
+
+    /// A row is given up only once it has been idle for an interval, so that no probe holds it.
+    fn drain_rows(&self, lane: usize, release: bool, deadline: Instant, tally: &mut Tally) {
+        let rows = part(lane, self.layout.rows + 1);
+        for index in rows.clone() {
+            let pid = self.rows.words(index)[0].load(SeqCst).checked_sub(1).map(|pid| pid as u32);
+            if pid.is_none() && index + 1 != rows.end {
+                continue;
+            }
+            let is_whole = || {
+                let times = self.rows.peek(index).times;
+                times.sums.count == times.buckets.iter().map(|&count| u64::from(count)).sum::<u64>()
+            };
+            while !release && !is_whole() && Instant::now() < deadline {
+                std::thread::yield_now();
+            }
+            let row = self.rows.take(index, usize::from(!release));
+            let totals = tally.process(pid);
+            totals.runs += row.runs;
+            totals.too_short += row.too_short;
+            totals.unmatched_begins += row.unmatched_begins;
+            totals.unmatched_ends += row.unmatched_ends;
+            totals.lost += row.lost;
+            add(&mut totals.times, &row.times.sums, &row.times.buckets);
+        }
+    }
+
+    fn drain_counts(&self, lane: usize, tally: &mut Tally) {
+        for (event, index) in part(lane, self.layout.events).enumerate() {
+            let (taken, counts) = (self.counts.take(index, 0), tally.events.entry(event).or_default());
+            counts.discarded += taken.discarded;
+            add(&mut counts.series, &taken.sums, &taken.buckets);
+        }
+    }
+
+    fn drain_singles(&self, lane: usize, tally: &mut Tally) {
+        let sets = part(lane, self.layout.sets);
+        if sets.is_empty() || self.sets.field(sets.start, offset_of!(set, offered)).swap(0, SeqCst) == 0 {
+            return;
+        }
+        for index in sets {
+            let lock = self.sets.field(index, offset_of!(set, locked));
+            if lock.swap(1, SeqCst) == 1 {
+                continue;
+            }
+            let set = self.sets.take(index, 1);
+            lock.store(0, SeqCst);
+            tally.singles.extend(set.singles.iter().filter(|single| single.used == 1).map(|single| Span {
+                start_ns: single.start_ns as i64,
+                duration_ns: single.duration_ns as i64,
+                pid: single.pid.into(),
+                tid: single.tid.into(),
+                cpu: single.cpu.into(),
+                ..Default::default()
+            }));
+        }
+    }
+}
+
+/// The indexes of the `number`th run of `length` entries.
+fn part(number: usize, length: u32) -> Range<usize> {
+    number * length as usize..(number + 1) * length as usize
+}
+
+fn add(series: &mut Series, sums: &brr_sums, buckets: &[u32]) {
+    series.add(sums.total, sums.overhead, buckets.iter().copied());
+    series.widen(sums.inverted_min, sums.max);
+}

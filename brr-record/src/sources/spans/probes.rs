@@ -1,0 +1,250 @@
+//! The spans that the recorder's own probes measure: all but sections.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use brr_bpf::spans::{config, mark, pairing};
+use brr_format::tables::SpanProbe;
+
+use super::calibrate::{Calibration, Measure, Rig, calibrate};
+use super::counters::Counters;
+use super::engine::{self, Attachment, Engine, Needs, Probe, StandIn};
+use super::plan::{Hook, Plan, Request};
+use super::tally::{Ledger, Tally, Totals};
+use super::{Args, Group, object};
+use crate::kernel::{clock, procfs};
+use crate::sources::{Missing, Scope, Sink};
+
+const DEFAULT_SINGLES: u32 = 1000;
+
+struct Armed {
+    /// In the ledger.
+    id: usize,
+    by_process: bool,
+    calibration: Calibration,
+    probe: Probe,
+    skipped_begins: u64,
+}
+
+pub struct Probes {
+    _attachments: Vec<Attachment>,
+    armed: Vec<Armed>,
+    engine: Engine,
+    stopped: bool,
+}
+
+impl Probes {
+    pub fn arm(
+        requests: Vec<Request>,
+        args: &Args,
+        scope: &Scope,
+        counters: &mut Counters,
+        ledger: &mut Ledger,
+        missing: &mut Missing,
+    ) -> Result<Self> {
+        let command = scope.command_pid.filter(|_| !scope.all);
+        let filters = config {
+            min_ns: args.min_latency.map_or(0, clock::nanoseconds) as u64,
+            cgroup_id: args.cgroup.as_deref().map_or(Ok(0), cgroup_id)?,
+            every: args.every(),
+            some_cpus: scope.some_cpus.into(),
+            ..Default::default()
+        };
+        let needs = Needs {
+            probes: requests.len(),
+            by_process: true,
+            singles: args.max_spans.unwrap_or(DEFAULT_SINGLES),
+            tracked: engine::tracked(&scope.pids, command),
+        };
+        let engine = Engine::new(&needs, counters)?;
+        engine.set_cpus(&scope.cpus);
+
+        let (mut armed, mut places) = (Vec::new(), Vec::new());
+        for (index, request) in requests.iter().enumerate() {
+            let configure = |plan: &Plan| {
+                let by_process = plan.definition.prog_id.is_none();
+                let narrowed = !scope.pids.is_empty() || command.is_some() && !plan.for_packets;
+                config {
+                    probe: index as u32,
+                    pairing: plan.pairing,
+                    begin_key: plan.keys[0],
+                    end_key: plan.keys[1],
+                    marks: if narrowed { mark::MARK_TRACKED.0 } else { 0 }
+                        | if by_process { mark::MARK_FOREIGN.0 } else { 0 },
+                    by_process: by_process.into(),
+                    ..filters
+                }
+            };
+            let (plan, mut probe, stand_in) = load(&engine, request, configure)?;
+            let calibration = stand_in.and_then(|stand_in| {
+                let (probe, attachments) = (&mut probe, Vec::new());
+                let mut bench = Bench { engine: &engine, index, probe, stand_in, attachments };
+                calibrate(&mut bench, counters, scope.stats)
+            });
+            let calibration = calibration.unwrap_or_else(|error| {
+                missing.add("spans", format!("Probes could not be calibrated: {error:#}."));
+                Calibration::default()
+            });
+            warn(plan, counters, missing);
+            let definition = SpanProbe {
+                every: filters.every.into(),
+                min_latency_ns: filters.min_ns as i64,
+                ..plan.definition.clone()
+            };
+            let (id, by_process) = (ledger.register(definition, calibration), configure(plan).by_process == 1);
+            armed.push(Armed { id, by_process, calibration, probe, skipped_begins: 0 });
+            places.push(Probe::place(&plan.begin, &plan.end, false));
+        }
+        engine.clear(&mut engine.drain());
+
+        // The children of a command are not known yet, so its uprobes trap in every process.
+        let pids = if command.is_some() { &[][..] } else { &scope.pids };
+        let mut attachments = Vec::new();
+        for ((armed, placements), request) in armed.iter_mut().zip(&places).zip(&requests) {
+            let attached = armed.probe.attach(placements, pids);
+            attachments.extend(attached.with_context(|| request.flag.clone())?);
+        }
+        let mut probes = Self { _attachments: attachments, armed, engine, stopped: false };
+        probes.stats_switched(false);
+        Ok(probes)
+    }
+}
+
+/// Loads the first plan that the kernel takes.
+fn load<'a>(
+    engine: &Engine,
+    request: &'a Request,
+    configure: impl Fn(&Plan) -> config,
+) -> Result<(&'a Plan, Probe, Result<StandIn>)> {
+    let mut refusals = Vec::new();
+    for plan in &request.plans {
+        let stand_in = StandIn::new(&plan.begin, &plan.end);
+        let real = Probe::place(&plan.begin, &plan.end, false);
+        let spare = stand_in.iter().flat_map(|each| Probe::place(&each.begin, &each.end, true));
+        let all: Vec<_> = real.iter().cloned().chain(spare).collect();
+        let loaded = Probe::load(engine, configure(plan), &all).and_then(|mut probe| {
+            // Some kernels load an fentry program and then cannot attach it.
+            let trial = real.into_iter().filter(|(_, hook)| matches!(hook, Hook::Fentry { .. }));
+            probe.attach(&trial.take(1).collect::<Vec<_>>(), &[]).map(|_| probe)
+        });
+        match loaded {
+            Ok(probe) => return Ok((plan, probe, stand_in)),
+            Err(error) => refusals.push(format!("{} was refused: {error:#}", plan.definition.method)),
+        }
+    }
+    bail!("{}: {}. {}", request.flag, refusals.join("; "), request.instead)
+}
+
+fn warn(plan: &Plan, counters: &Counters, missing: &mut Missing) {
+    // These name users' functions, so they stay out of the manifest.
+    for note in plan.definition.notes.iter().flat_map(|notes| notes.lines()) {
+        say!("warning: {note}");
+    }
+    if counters.events() > 0 && [pairing::PAIR_KEY, pairing::PAIR_TASK].contains(&plan.pairing) {
+        let reason = "A pair with a key counts events only where one thread runs both its ends.";
+        missing.add("spans", reason);
+    }
+}
+
+/// `path` is a folder of the cgroup filesystem, or a path as in `/proc/PID/cgroup`.
+fn cgroup_id(path: &Path) -> Result<u64> {
+    let is_cgroup = |folder: &Path| {
+        let kind = rustix::fs::statfs(folder).map(|filesystem| filesystem.f_type);
+        kind == Ok(libc::CGROUP2_SUPER_MAGIC as _) && folder.is_dir()
+    };
+    let relative = path.strip_prefix("/").unwrap_or(path);
+    let below_mounts = procfs::mounts("cgroup2").into_iter().map(|root| root.join(relative));
+    let folder = std::iter::once(path.to_owned()).chain(below_mounts).find(|each| is_cgroup(each));
+    let folder = folder
+        .with_context(|| format!("--cgroup {}: there is no such cgroup of version 2", path.display()))?;
+    Ok(folder.metadata()?.ino())
+}
+
+struct Bench<'a> {
+    engine: &'a Engine,
+    index: usize,
+    probe: &'a mut Probe,
+    attachments: Vec<Attachment>,
+    stand_in: StandIn,
+}
+
+impl Rig for Bench<'_> {
+    fn run(&self) -> Result<()> {
+        self.stand_in.run()
+    }
+
+    fn attach(&mut self) -> Result<()> {
+        let placements = Probe::place(&self.stand_in.begin, &self.stand_in.end, true);
+        self.attachments = self.probe.attach(&placements, &[std::process::id()])?;
+        Ok(())
+    }
+
+    fn switch(&mut self, measure: Measure) -> Result<()> {
+        self.engine.calibrate(measure);
+        Ok(())
+    }
+
+    fn turn_changed(&mut self, counters: &Counters) -> Result<()> {
+        self.engine.turn_changed(counters);
+        Ok(())
+    }
+
+    fn take(&mut self) -> Result<Tally> {
+        Ok(self.engine.drain_probes(self.index..self.index + 1).swap_remove(0))
+    }
+}
+
+impl Group for Probes {
+    fn start(&mut self) -> Result<()> {
+        self.armed.iter_mut().for_each(|armed| armed.skipped_begins = armed.probe.skipped_begins());
+        self.engine.start();
+        Ok(())
+    }
+
+    fn stop(&mut self) -> Result<()> {
+        self.engine.stop();
+        object::wait_for_programs();
+        self.stopped = true;
+        Ok(())
+    }
+
+    fn close_interval(&mut self, ledger: &mut Ledger, sink: &mut Sink) -> Result<()> {
+        let mut tallies = self.engine.drain();
+        if self.stopped {
+            self.engine.clear(&mut tallies);
+        } else {
+            self.engine.sweep(&mut tallies);
+        }
+        for (armed, mut tally) in self.armed.iter_mut().zip(tallies) {
+            let skipped = armed.probe.skipped_begins().saturating_sub(armed.skipped_begins);
+            armed.skipped_begins += skipped;
+            let mut nobodys = tally.processes.remove(&None).unwrap_or_default();
+            nobodys.runs += skipped;
+            nobodys.lost += skipped;
+            if !armed.by_process {
+                let processes = std::mem::take(&mut tally.processes).into_values();
+                nobodys.unmatched_begins += processes.map(|t: Totals| t.unmatched_begins).sum::<u64>();
+            }
+            tally.processes.insert(None, nobodys);
+            ledger.write(armed.id, tally, sink);
+        }
+        Ok(())
+    }
+
+    fn turn_changed(&mut self, counters: &Counters) -> Result<()> {
+        self.engine.turn_changed(counters);
+        Ok(())
+    }
+
+    fn cpus_changed(&mut self, counters: &Counters, cpus: &[u32]) -> Result<()> {
+        self.engine.set_cpus(cpus);
+        self.engine.install(counters)
+    }
+
+    fn stats_switched(&mut self, on: bool) {
+        for (index, armed) in self.armed.iter().enumerate() {
+            self.engine.set_prices(index, &armed.calibration, on);
+        }
+    }
+}
