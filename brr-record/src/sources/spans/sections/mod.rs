@@ -180,7 +180,7 @@ impl Sections {
         }
         ensure!(left_ns()? <= 0, "another recorder has its sections on");
         let calibration = self.calibrations.iter().find(|(own, _)| *own == reading);
-        let calibration = calibration.or(self.calibrations.first());|(own, _)| *own == reading);
+        let calibration = calibration.or(self.calibrations.first());
         self.claimed.push(Claimed {
             object: Object::new(Board::claim(marked.maps, self.every, counters)?),
             calibration: calibration.map(|found| found.1).unwrap_or_default(),
