@@ -57,7 +57,11 @@ impl Calibration {
 }
 
 /// `with_stats` says that the recorder may switch run-time statistics on.
-pub fn calibrate(rig: &mut dyn Rig, counters: &mut Counters, with_stats: bool) -> Result<Calibration> {
+pub fn calibrate(
+    rig: &mut dyn Rig,
+    counters: &mut Counters,
+    with_stats: bool,
+) -> Result<Calibration> {
     let pinned = Pinned::here()?;
     let mut bench = Bench { rig, counters, cpu: pinned.cpu, with_stats };
     let bare = bench.in_each_state(|bench| Ok(bench.medians(Measure::Off)?.0))?;
@@ -73,7 +77,11 @@ pub fn calibrate(rig: &mut dyn Rig, counters: &mut Counters, with_stats: bool) -
             let price = |index: usize| {
                 let added = |probed: &Figures| per_run(probed[index]?.saturating_sub(bare[index]?));
                 let floor = per_run(floor[index]?)?;
-                Some(brr_price { floor, measured: added(measured)?.max(floor), skipped: added(skipped)? })
+                Some(brr_price {
+                    floor,
+                    measured: added(measured)?.max(floor),
+                    skipped: added(skipped)?,
+                })
             };
             for (index, known) in calibration.0[state].iter_mut().enumerate() {
                 *known = known.or(price(index));
@@ -133,12 +141,14 @@ impl Bench<'_> {
         let after = self.counters.read(self.cpu);
 
         let tally = self.rig.take()?;
-        let scaled = |series: &Series| series.total.saturating_mul(RUNS).checked_div(series.count());
+        let scaled =
+            |series: &Series| series.total.saturating_mul(RUNS).checked_div(series.count());
         let (mut outside, mut inside) = (Figures::default(), Figures::default());
         outside[0] = Some(ns as u64);
         inside[0] = tally.processes.values().find_map(|totals| scaled(&totals.times));
         for (index, (before, after)) in before.into_iter().zip(after).enumerate() {
-            outside[1 + index] = after.zip(before).map(|(after, before)| after.wrapping_sub(before));
+            outside[1 + index] =
+                after.zip(before).map(|(after, before)| after.wrapping_sub(before));
             inside[1 + index] = tally.events.get(&index).and_then(|counts| scaled(&counts.series));
         }
         Ok((outside, inside))

@@ -122,7 +122,14 @@ pub fn arm(
         groups.push(Box::new(Sections::arm(args, scope, &mut counters, &mut ledger, missing)?));
     }
     if !plans.is_empty() {
-        groups.push(Box::new(Probes::arm(plans, args, scope, &mut counters, &mut ledger, missing)?));
+        groups.push(Box::new(Probes::arm(
+            plans,
+            args,
+            scope,
+            &mut counters,
+            &mut ledger,
+            missing,
+        )?));
     }
     Ok(vec![Box::new(Spans { groups, counters, ledger, polled: Instant::now() })])
 }
@@ -183,7 +190,8 @@ impl Source for Spans {
             return Ok(());
         }
         *polled = Instant::now();
-        counters.next_turn(|now| groups.iter_mut().try_for_each(|group| group.turn_changed(now)))?;
+        counters
+            .next_turn(|now| groups.iter_mut().try_for_each(|group| group.turn_changed(now)))?;
         groups.iter_mut().try_for_each(|group| group.poll(counters, ledger, sink))
     }
 

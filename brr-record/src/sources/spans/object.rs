@@ -68,7 +68,13 @@ pub fn logged<T>(call: impl FnOnce() -> libbpf_rs::Result<T>) -> Result<T> {
     result.map_err(|error| {
         let verifier = log.split_once("-- END PROG LOAD LOG").map_or("", |(before, _)| before);
         let is_verdict = |line: &&str| !line.starts_with("processed ") && !line.contains("LOG --");
-        match verifier.lines().next_back().into_iter().chain(verifier.lines().nth_back(1)).find(is_verdict) {
+        match verifier
+            .lines()
+            .next_back()
+            .into_iter()
+            .chain(verifier.lines().nth_back(1))
+            .find(is_verdict)
+        {
             Some(verdict) => anyhow!("{error:#}; the verifier says: {verdict}"),
             None => anyhow!("{error:#}"),
         }

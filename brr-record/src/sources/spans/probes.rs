@@ -92,7 +92,8 @@ impl Probes {
                 min_latency_ns: filters.min_ns as i64,
                 ..plan.definition.clone()
             };
-            let (id, by_process) = (ledger.register(definition, calibration), configure(plan).by_process == 1);
+            let (id, by_process) =
+                (ledger.register(definition, calibration), configure(plan).by_process == 1);
             armed.push(Armed { id, by_process, calibration, probe, skipped_begins: 0 });
             places.push(Probe::place(&plan.begin, &plan.end, false));
         }
@@ -130,7 +131,9 @@ fn load<'a>(
         });
         match loaded {
             Ok(probe) => return Ok((plan, probe, stand_in)),
-            Err(error) => refusals.push(format!("{} was refused: {error:#}", plan.definition.method)),
+            Err(error) => {
+                refusals.push(format!("{} was refused: {error:#}", plan.definition.method))
+            }
         }
     }
     bail!("{}: {}. {}", request.flag, refusals.join("; "), request.instead)
@@ -156,8 +159,9 @@ fn cgroup_id(path: &Path) -> Result<u64> {
     let relative = path.strip_prefix("/").unwrap_or(path);
     let below_mounts = procfs::mounts("cgroup2").into_iter().map(|root| root.join(relative));
     let folder = std::iter::once(path.to_owned()).chain(below_mounts).find(|each| is_cgroup(each));
-    let folder = folder
-        .with_context(|| format!("--cgroup {}: there is no such cgroup of version 2", path.display()))?;
+    let folder = folder.with_context(|| {
+        format!("--cgroup {}: there is no such cgroup of version 2", path.display())
+    })?;
     Ok(folder.metadata()?.ino())
 }
 
@@ -224,7 +228,8 @@ impl Group for Probes {
             nobodys.lost += skipped;
             if !armed.by_process {
                 let processes = std::mem::take(&mut tally.processes).into_values();
-                nobodys.unmatched_begins += processes.map(|t: Totals| t.unmatched_begins).sum::<u64>();
+                nobodys.unmatched_begins +=
+                    processes.map(|t: Totals| t.unmatched_begins).sum::<u64>();
             }
             tally.processes.insert(None, nobodys);
             ledger.write(armed.id, tally, sink);

@@ -51,7 +51,8 @@ impl Series {
     /// Each bucket's bounds and count. The last of `buckets` takes all larger values too.
     fn histogram(&self, low: fn(usize) -> u64, buckets: usize) -> impl Iterator<Item = [i64; 3]> {
         self.buckets.iter().map(move |(&index, &count)| {
-            let beyond = if index + 1 == buckets { self.max.min(i64::MAX as u64 - 1) + 1 } else { 0 };
+            let beyond =
+                if index + 1 == buckets { self.max.min(i64::MAX as u64 - 1) + 1 } else { 0 };
             [low(index), low(index + 1).max(beyond), count].map(|value| value as i64)
         })
     }
@@ -184,7 +185,9 @@ impl Ledger {
         for (process, totals) in &tally.processes {
             let Totals { runs, too_short, unmatched_begins, unmatched_ends, lost, times } = totals;
             let measured = times.count();
-            if runs | too_short | unmatched_begins | unmatched_ends | lost | measured | times.total == 0 {
+            if runs | too_short | unmatched_begins | unmatched_ends | lost | measured | times.total
+                == 0
+            {
                 continue;
             }
             if let Some(price) = price {
@@ -236,7 +239,14 @@ impl Ledger {
             });
             for [low, high, spans] in series.histogram(count_low, COUNT_BUCKETS) {
                 let event = event.clone();
-                sink.rows.push(SpanCounterBucket { interval_id, probe_id, event, low, high, spans });
+                sink.rows.push(SpanCounterBucket {
+                    interval_id,
+                    probe_id,
+                    event,
+                    low,
+                    high,
+                    spans,
+                });
             }
         }
     }

@@ -47,7 +47,8 @@ impl Probe {
             Hook::Fentry { .. } => ["brr_fn_begin", "brr_fn_end"],
             Hook::User(_) => ["brr_user"; 2],
         };
-        let mut placements = vec![(programs(end)[1], end.clone()), (programs(begin)[0], begin.clone())];
+        let mut placements =
+            vec![(programs(end)[1], end.clone()), (programs(begin)[0], begin.clone())];
         // Uprobes and fentry programs run the latest first.
         if matches!(end, Hook::User(_) | Hook::Fentry { .. } | Hook::Kprobe { .. }) {
             placements.reverse();

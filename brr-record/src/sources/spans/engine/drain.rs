@@ -75,7 +75,8 @@ impl Engine {
 
     fn drain_counts(&self, lane: usize, tally: &mut Tally) {
         for (event, index) in part(lane, self.layout.events).enumerate() {
-            let (taken, counts) = (self.counts.take(index, 0), tally.events.entry(event).or_default());
+            let (taken, counts) =
+                (self.counts.take(index, 0), tally.events.entry(event).or_default());
             counts.discarded += taken.discarded;
             add(&mut counts.series, &taken.sums, &taken.buckets);
         }
@@ -83,7 +84,9 @@ impl Engine {
 
     fn drain_singles(&self, lane: usize, tally: &mut Tally) {
         let sets = part(lane, self.layout.sets);
-        if sets.is_empty() || self.sets.field(sets.start, offset_of!(set, offered)).swap(0, SeqCst) == 0 {
+        if sets.is_empty()
+            || self.sets.field(sets.start, offset_of!(set, offered)).swap(0, SeqCst) == 0
+        {
             return;
         }
         for index in sets {
@@ -93,14 +96,16 @@ impl Engine {
             }
             let set = self.sets.take(index, 1);
             lock.store(0, SeqCst);
-            tally.singles.extend(set.singles.iter().filter(|single| single.used == 1).map(|single| Span {
-                start_ns: single.start_ns as i64,
-                duration_ns: single.duration_ns as i64,
-                pid: single.pid.into(),
-                tid: single.tid.into(),
-                cpu: single.cpu.into(),
-                ..Default::default()
-            }));
+            tally.singles.extend(set.singles.iter().filter(|single| single.used == 1).map(
+                |single| Span {
+                    start_ns: single.start_ns as i64,
+                    duration_ns: single.duration_ns as i64,
+                    pid: single.pid.into(),
+                    tid: single.tid.into(),
+                    cpu: single.cpu.into(),
+                    ..Default::default()
+                },
+            ));
         }
     }
 }

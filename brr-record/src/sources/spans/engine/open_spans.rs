@@ -21,7 +21,8 @@ impl Engine {
         };
         let mut open: Vec<_> = keys(&self.frames).into_iter().filter_map(read).collect();
         open.retain(|(_, frame)| frame.state != frame_state::FRAME_FREE.0);
-        let mut dropped: Vec<_> = open.extract_if(.., |(key, frame)| is_orphan(key, frame)).collect();
+        let mut dropped: Vec<_> =
+            open.extract_if(.., |(key, frame)| is_orphan(key, frame)).collect();
         let room = self.frames.max_entries() as usize;
         if open.len() > room / 2 {
             open.sort_unstable_by_key(|(_, frame)| frame.start_ns);
@@ -35,7 +36,8 @@ impl Engine {
         keys(&self.frames).iter().for_each(|key| self.drop_frame(key, tallies));
         for key in keys(&self.threads) {
             let Ok(Some(thread)) = self.threads.lookup_and_delete(&key) else { continue };
-            let slots = thread[slots_offset(&self.layout)..].chunks(self.layout.slot_bytes as usize);
+            let slots =
+                thread[slots_offset(&self.layout)..].chunks(self.layout.slot_bytes as usize);
             for (slot, tally) in slots.zip(&mut *tallies) {
                 count(&slot[offset_of!(slot, frame)..], tally);
             }

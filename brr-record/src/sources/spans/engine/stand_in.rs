@@ -68,7 +68,8 @@ impl StandIn {
         if let (Hook::Fentry { .. }, Hook::Fentry { .. }) = (begin, end) {
             let idle = Idle::load(brr_bpf::IDLE, Idle::EMPTY)?;
             let program = Some(idle.id);
-            let hook = |at_return| Hook::Fentry { function: Idle::EMPTY.into(), program, at_return };
+            let hook =
+                |at_return| Hook::Fentry { function: Idle::EMPTY.into(), program, at_return };
             return Ok(Self { begin: hook(false), end: hook(true), program: Some(idle) });
         }
         Ok(Self { begin: like(begin, false)?, end: like(end, true)?, program: None })
@@ -113,7 +114,8 @@ fn own_offset() -> Result<u64> {
     let maps = procfs::text("/proc/self/maps").context("cannot read /proc/self/maps")?;
     for line in maps.lines() {
         let fields: Vec<_> = line.split([' ', '-']).take(2).chain(line.split(' ').nth(2)).collect();
-        if let [Some(start), Some(end), Some(offset)] = fields.into_iter().map(hex).collect::<Vec<_>>()[..]
+        if let [Some(start), Some(end), Some(offset)] =
+            fields.into_iter().map(hex).collect::<Vec<_>>()[..]
             && (start..end).contains(&address)
         {
             return Ok(address - start + offset);

@@ -54,7 +54,8 @@ impl Kernel {
 
     /// Each function's name and module.
     fn functions(&self) -> impl Iterator<Item = (&str, &str)> {
-        let symbols = self.symbols.get_or_init(|| procfs::text("/proc/kallsyms").unwrap_or_default());
+        let symbols =
+            self.symbols.get_or_init(|| procfs::text("/proc/kallsyms").unwrap_or_default());
         symbols.lines().filter_map(|line| {
             let (kind, rest) = line.split_once(' ')?.1.split_once(' ')?;
             let (name, module) = rest.split_once('\t').unwrap_or((rest, "[vmlinux]"));
@@ -102,7 +103,10 @@ impl Kernel {
             let elsewhere: Vec<_> = self.events_named(name).map(Into::into).collect();
             let known = if elsewhere.is_empty() { &tracefs.events } else { &elsewhere };
             let wanted = if elsewhere.is_empty() { event } else { name };
-            bail!("the kernel has no tracepoint `{event}`{}", suggestion(wanted, known.iter().cloned()));
+            bail!(
+                "the kernel has no tracepoint `{event}`{}",
+                suggestion(wanted, known.iter().cloned())
+            );
         }
         // A raw tracepoint is cheaper, since no record is built for it. And it is not skipped
         // while another tracing program runs on the CPU.
@@ -135,8 +139,15 @@ impl Kernel {
         Ok(Side::kernel(Hook::Raw(name.into()), key.iter().map(field).collect::<Result<_>>()?))
     }
 
-    pub fn function(&self, name: &str, at_return: bool, key: &[&str], method: Method) -> Result<Side> {
-        let modules: Vec<_> = self.functions().filter(|&(own, _)| own == name).map(|f| f.1).collect();
+    pub fn function(
+        &self,
+        name: &str,
+        at_return: bool,
+        key: &[&str],
+        method: Method,
+    ) -> Result<Side> {
+        let modules: Vec<_> =
+            self.functions().filter(|&(own, _)| own == name).map(|f| f.1).collect();
         ensure!(
             !modules.is_empty(),
             "the kernel has no function `{name}`{}; it may have been inlined",

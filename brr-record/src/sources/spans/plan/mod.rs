@@ -29,9 +29,16 @@ pub enum Hook {
     /// By its id.
     Tracepoint(u64),
     Raw(String),
-    Kprobe { function: String, at_return: bool },
+    Kprobe {
+        function: String,
+        at_return: bool,
+    },
     /// A function of the kernel, or of the BPF program with this id.
-    Fentry { function: String, program: Option<u32>, at_return: bool },
+    Fentry {
+        function: String,
+        program: Option<u32>,
+        at_return: bool,
+    },
     /// Each site says itself what it does.
     User(Vec<Uprobe>),
 }
@@ -201,14 +208,19 @@ fn pair(kernel: &Kernel, text: &str, scope: &Scope) -> Result<Vec<Vec<Plan>>> {
             pairing::PAIR_PROCESS_KEY
         } else if keyed {
             pairing::PAIR_KEY
-        } else if is_call && std::mem::discriminant(&first.hook) == std::mem::discriminant(&second.hook) {
+        } else if is_call
+            && std::mem::discriminant(&first.hook) == std::mem::discriminant(&second.hook)
+        {
             pairing::PAIR_CALL
         } else {
             pairing::PAIR_THREAD
         };
         let mut plan = Plan::new("pair", text, first.hook, second.hook, by);
         plan.keys = [key_of(&first.key), key_of(&second.key)];
-        plan.describe(first.binary.or(second.binary).as_ref(), &[first.notes, second.notes].concat());
+        plan.describe(
+            first.binary.or(second.binary).as_ref(),
+            &[first.notes, second.notes].concat(),
+        );
         if first.is_usdt {
             plan.definition.method = "usdt".into();
         }
@@ -221,15 +233,25 @@ fn pair(kernel: &Kernel, text: &str, scope: &Scope) -> Result<Vec<Vec<Plan>>> {
     by_each_method(plan, is_open(&begin) || is_open(&end))
 }
 
-fn side(kernel: &Kernel, event: &Event, role: action, method: Method, scope: &Scope) -> Result<Side> {
+fn side(
+    kernel: &Kernel,
+    event: &Event,
+    role: action,
+    method: Method,
+    scope: &Scope,
+) -> Result<Side> {
     let &Event { place, at_return, ref key } = event;
     let users = |function| user::function(function, at_return, key, role);
+    let by_arguments = !at_return && !key.is_empty();
+    let find = if by_arguments { binary::function_with_arguments } else { binary::function };
     match place {
         Place::Bare(name) => kernel.bare(name, key, method),
         Place::Tracepoint(category, name) => kernel.tracepoint(&format!("{category}:{name}"), key),
         Place::Raw(name) => kernel.raw(name, key),
-        Place::Kernel(name, asked) => kernel.function(name, at_return, key, asked.unwrap_or(method)),
-        Place::User(binary, name) => users(binary::function(binary, name, &scope.pids)?),
+        Place::Kernel(name, asked) => {
+            kernel.function(name, at_return, key, asked.unwrap_or(method))
+        }
+        Place::User(binary, name) => users(find(binary, name, &scope.pids)?),
         Place::Usdt(binary, name) => user::usdt(binary, name, key, role, &scope.pids),
         Place::Qualified(first, name) => {
             let not_traced = match kernel.tracepoint(&format!("{first}:{name}"), key) {
@@ -237,7 +259,7 @@ fn side(kernel: &Kernel, event: &Event, role: action, method: Method, scope: &Sc
                 Err(error) => error,
             };
             let is_category = |event: &str| event.split(':').next() == Some(first);
-            match binary::function(first, name, &scope.pids) {
+            match find(first, name, &scope.pids) {
                 Ok(function) => users(function),
                 Err(_) if kernel.events().any(is_category) => Err(not_traced),
                 Err(error) => Err(anyhow!("{not_traced:#}. As a function: {error:#}")),
@@ -247,8 +269,10 @@ fn side(kernel: &Kernel, event: &Event, role: action, method: Method, scope: &Sc
 }
 
 fn function(_: &Kernel, text: &str, scope: &Scope) -> Result<Vec<Vec<Plan>>> {
-    let halves = text.split_once(':').filter(|(binary, name)| !binary.is_empty() && !name.is_empty());
-    let (binary, name) = halves.context("write BINARY:FUNCTION; --kernel-func is for the kernel's")?;
+    let halves =
+        text.split_once(':').filter(|(binary, name)| !binary.is_empty() && !name.is_empty());
+    let (binary, name) =
+        halves.context("write BINARY:FUNCTION; --kernel-func is for the kernel's")?;
     Ok(vec![vec![Plan::of_calls("function", text, &binary::function(binary, name, &scope.pids)?)]])
 }
 
@@ -270,7 +294,8 @@ fn kernel_function(kernel: &Kernel, text: &str, _: &Scope) -> Result<Vec<Vec<Pla
 fn program(_: &Kernel, text: &str, _: &Scope) -> Result<Vec<Vec<Plan>>> {
     let plan = |found| {
         let crate::sources::programs::Dump { id, name, .. } = &found;
-        let hook = |at_return| Hook::Fentry { function: name.clone(), program: Some(*id), at_return };
+        let hook =
+            |at_return| Hook::Fentry { function: name.clone(), program: Some(*id), at_return };
         let mut plan = Plan::new("program", name, hook(false), hook(true), pairing::PAIR_CALL);
         plan.definition.prog_id = Some((*id).into());
         plan.for_packets = programs::handles_packets(&found);

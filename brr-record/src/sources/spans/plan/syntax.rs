@@ -76,11 +76,15 @@ pub fn event(text: &str) -> Result<Event<'_>> {
         None => bail!("`{text}` should be {prefix}:{form}"),
     };
     let place = match prefix {
-        "tracepoint" => halves("CATEGORY:NAME").map(|(group, name)| Place::Tracepoint(group, name))?,
+        "tracepoint" => {
+            halves("CATEGORY:NAME").map(|(group, name)| Place::Tracepoint(group, name))?
+        }
         "raw" | "rawtracepoint" => Place::Raw(rest),
         "kprobe" | "kretprobe" => Place::Kernel(rest, Some(Method::Kprobe)),
         "fentry" | "fexit" => Place::Kernel(rest, Some(Method::Fentry)),
-        "uprobe" | "uretprobe" => halves("BINARY:FUNCTION").map(|(b, name)| Place::User(b, name))?,
+        "uprobe" | "uretprobe" => {
+            halves("BINARY:FUNCTION").map(|(b, name)| Place::User(b, name))?
+        }
         "usdt" => halves("BINARY:PROVIDER:NAME").map(|(binary, name)| Place::Usdt(binary, name))?,
         _ if suffixed || prefix.contains('/') => Place::User(prefix, rest),
         _ => Place::Qualified(prefix, rest),
@@ -105,7 +109,8 @@ mod tests {
 
     #[test]
     fn malformed_pairs_are_refused() {
-        for bad in ["", "a", "a,", "a,b,c", "a@x,b@y+z", "a@x+y+z,b", "usdt:a,b", "raw:a%return,b"] {
+        for bad in ["", "a", "a,", "a,b,c", "a@x,b@y+z", "a@x+y+z,b", "usdt:a,b", "raw:a%return,b"]
+        {
             assert!(pair(bad).is_err(), "{bad}");
         }
     }

@@ -65,7 +65,7 @@ impl Format {
             let (offset, bytes, is_signed) = (number()?, number()?, number()? as u8);
             // BPF programs get a pointer to the registers in place of the common fields.
             let is_integer = !declaration.contains('[') && [1, 2, 4, 8].contains(&bytes);
-            
+
             let operand = operand { bytes: bytes as u8, is_signed, ..word(offset) };
             (is_integer && !name.starts_with("common_")).then(|| (name.to_owned(), operand))
         };

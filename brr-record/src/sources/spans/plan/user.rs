@@ -26,9 +26,14 @@ pub fn is_go(function: &Function) -> bool {
 }
 
 /// The steps of a site that `translate` keeps, if there are any.
-fn uprobe(of: &Site, key: key_fields, translate: impl Fn(Action) -> Option<action>) -> Option<Uprobe> {
+fn uprobe(
+    of: &Site,
+    key: key_fields,
+    translate: impl Fn(Action) -> Option<action>,
+) -> Option<Uprobe> {
     let mut site = site { key, stack_offset: of.stack_offset, ..Default::default() };
-    let steps = of.steps.iter().filter_map(|s| Some(step { action: translate(s.action)?, when: s.when.0 }));
+    let steps =
+        of.steps.iter().filter_map(|s| Some(step { action: translate(s.action)?, when: s.when.0 }));
     site.steps.iter_mut().zip(steps).for_each(|(slot, step)| *slot = step);
     let (path, offset, stepped) = (of.path.clone(), of.offset, of.stepped);
     let uprobe = Uprobe { path, offset, semaphore_offset: 0, stepped, site };
@@ -47,7 +52,8 @@ pub fn calls(function: &Function) -> (Hook, Hook) {
         })
     };
     let uprobes = function.sites.iter().filter_map(|site| uprobe(site, key_of(&[]), translate));
-    let enters = |uprobe: &Uprobe| uprobe.site.steps.iter().any(|s| s.action == action::ACTION_ENTER);
+    let enters =
+        |uprobe: &Uprobe| uprobe.site.steps.iter().any(|s| s.action == action::ACTION_ENTER);
     let (begins, ends) = uprobes.partition(enters);
     (Hook::User(begins), Hook::User(ends))
 }
@@ -90,9 +96,11 @@ pub fn usdt(binary: &str, name: &str, key: &[&str], role: action, pids: &[u32]) 
         let field = |&field: &&str| {
             let count = found.arguments.len();
             let argument = argument_number(field).and_then(|n| found.arguments.get(usize::from(n)));
-            let argument = argument
-                .with_context(|| format!("`{name}` has {count} arguments, from arg0, and no `{field}`"))?;
-            let unreadable = |text| anyhow!("{field} of `{name}` is at `{text}`, which cannot be read");
+            let argument = argument.with_context(|| {
+                format!("`{name}` has {count} arguments, from arg0, and no `{field}`")
+            })?;
+            let unreadable =
+                |text| anyhow!("{field} of `{name}` is at `{text}`, which cannot be read");
             argument.as_ref().map(operand_of).map_err(unreadable)
         };
         let key = key_of(&key.iter().map(field).collect::<Result<Vec<_>>>()?);
@@ -121,5 +129,11 @@ fn operand_of(argument: &Argument) -> operand {
         Place::Register(register) => (place::PLACE_CONTEXT, register, 0),
         Place::Memory { register, offset } => (place::PLACE_USER_MEMORY, register, offset),
     };
-    operand { value, offset, bytes: argument.bytes, is_signed: argument.signed.into(), place: source }
+    operand {
+        value,
+        offset,
+        bytes: argument.bytes,
+        is_signed: argument.signed.into(),
+        place: source,
+    }
 }

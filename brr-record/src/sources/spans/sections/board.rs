@@ -51,9 +51,15 @@ impl Board {
 
     /// Takes the lease, with all sections off.
     pub fn claim(maps: Maps, every: u32, counters: &Counters) -> Result<Self> {
-        let control =
-            brr_control { version: VERSION, interval: 1, every, undisturbed: 1, ..Default::default() };
-        let (switches, sums) = (MapHandle::from_map_id(maps.control)?, MapHandle::from_map_id(maps.sections)?);
+        let control = brr_control {
+            version: VERSION,
+            interval: 1,
+            every,
+            undisturbed: 1,
+            ..Default::default()
+        };
+        let (switches, sums) =
+            (MapHandle::from_map_id(maps.control)?, MapHandle::from_map_id(maps.sections)?);
         let fits = maps.control_offset + size_of::<brr_control>() <= switches.value_size() as usize
             && sums.value_size() as usize > offset_of!(brr_section, halves);
         ensure!(fits, "its maps are not those of brr.h");
@@ -79,7 +85,10 @@ impl Board {
     /// Returns the section's number. It is on from the next [`Board::write`].
     pub fn add_section(&mut self) -> Result<usize> {
         let (number, room) = (self.sections.len(), self.room());
-        ensure!(number < room, "only {room} of its sections can be on; name fewer, or raise BRR_MAX_SECTIONS");
+        ensure!(
+            number < room,
+            "only {room} of its sections can be on; name fewer, or raise BRR_MAX_SECTIONS"
+        );
         let zeros = vec![vec![0; self.sums.value_size() as usize]; libbpf_rs::num_possible_cpus()?];
         self.sums.update_percpu(&key(number), &zeros, MapFlags::ANY)?;
         self.sections.push(Reported::default());
@@ -115,10 +124,14 @@ impl Board {
 
     fn store(&self) -> Result<()> {
         let mut bytes = vec![0; self.switches.value_size() as usize];
-        bytes[self.maps.control_offset..][..size_of::<brr_control>()].copy_from_slice(self.control.bytes());
+        bytes[self.maps.control_offset..][..size_of::<brr_control>()]
+            .copy_from_slice(self.control.bytes());
         for (number, section) in self.sections.iter().enumerate().filter(|_| self.on) {
             for &gate in &section.gates {
-                bytes.get_mut(gate..gate + 4).context("a gate is outside its map")?.copy_from_slice(&key(number));
+                bytes
+                    .get_mut(gate..gate + 4)
+                    .context("a gate is outside its map")?
+                    .copy_from_slice(&key(number));
             }
         }
         Ok(self.switches.update(&ONLY_KEY, &bytes, MapFlags::ANY)?)
@@ -155,7 +168,10 @@ fn key(section: usize) -> [u8; 4] {
 fn parse(bytes: &[u8]) -> brr_section {
     let (head, halves) = bytes.split_at(offset_of!(brr_section, halves));
     let (first, second) = halves.split_at(halves.len() / 2);
-    brr_section { halves: [first, second].map(brr_half::from_bytes), ..brr_section::from_bytes(head) }
+    brr_section {
+        halves: [first, second].map(brr_half::from_bytes),
+        ..brr_section::from_bytes(head)
+    }
 }
 
 impl Reported {
@@ -185,7 +201,8 @@ impl Reported {
             catch_up(&mut totals.times, (&mut seen.times.sums, &mut seen.times.buckets), times);
             for (event, seen) in seen.counts.iter_mut().enumerate() {
                 let counts = tally.events.entry(event).or_default();
-                let now = halves().map(|h| (&h.counts[event].sums, &h.counts[event].buckets, is_fresh(h)));
+                let now = halves()
+                    .map(|h| (&h.counts[event].sums, &h.counts[event].buckets, is_fresh(h)));
                 catch_up(&mut counts.series, (&mut seen.sums, &mut seen.buckets), now);
                 let discarded = halves().map(|half| half.counts[event].discarded).sum::<u64>();
                 counts.discarded += discarded.saturating_sub(seen.discarded);

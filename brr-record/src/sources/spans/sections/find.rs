@@ -34,8 +34,11 @@ pub struct Marked {
 
 /// `None` also for a program that is gone.
 pub fn marked(id: u32, btf: &mut BtfCache) -> Result<Option<Marked>> {
-    let Ok(Dump { name, details: Some(details), .. }) = Dump::read(id, btf) else { return Ok(None) };
-    let map = |name: &str| details.maps.iter().find(|map| map.name == name).map(|m| m.map_id as u32);
+    let Ok(Dump { name, details: Some(details), .. }) = Dump::read(id, btf) else {
+        return Ok(None);
+    };
+    let map =
+        |name: &str| details.maps.iter().find(|map| map.name == name).map(|m| m.map_id as u32);
     let (Some(control), Some(sections)) = (map(CONTROL_MAP), map("brr_sections")) else {
         return Ok(None);
     };
@@ -52,7 +55,8 @@ pub fn marked(id: u32, btf: &mut BtfCache) -> Result<Option<Marked>> {
         let name = variable.split_once(GATE_PREFIX)?.1.split('.').next()?;
         (used.is_empty() || used.contains(offset)).then(|| (name.to_owned(), *offset))
     };
-    let types = [sys::BPF_PROG_TYPE_XDP, sys::BPF_PROG_TYPE_SCHED_CLS, sys::BPF_PROG_TYPE_SCHED_ACT];
+    let types =
+        [sys::BPF_PROG_TYPE_XDP, sys::BPF_PROG_TYPE_SCHED_CLS, sys::BPF_PROG_TYPE_SCHED_ACT];
     Ok(Some(Marked {
         id,
         name,

@@ -80,7 +80,8 @@ impl Sections {
         }
 
         let found = sections.look()?.into_iter().collect::<Result<Vec<_>>>()?;
-        let names: Vec<_> = found.iter().flat_map(|m| &m.gates).map(|gate| gate.0.clone()).collect();
+        let names: Vec<_> =
+            found.iter().flat_map(|m| &m.gates).map(|gate| gate.0.clone()).collect();
         for marked in found {
             let context = format!("--sections: program `{}` (id {})", marked.name, marked.id);
             sections.adopt(marked, counters, ledger).context(context)?;
@@ -93,7 +94,10 @@ impl Sections {
                  program first or from `-- COMMAND`"
             );
             let close = suggestion(glob, names.iter().cloned());
-            bail!("--sections: there is no section `{glob}`{close}; there are: {}", names.join(", "));
+            bail!(
+                "--sections: there is no section `{glob}`{close}; there are: {}",
+                names.join(", ")
+            );
         }
         if !scope.pids.is_empty() || args.cgroup.is_some() || args.min_latency.is_some() {
             missing.add("spans", "-p, --cgroup and --min-latency do not apply to sections.");
@@ -117,9 +121,15 @@ impl Sections {
         Ok(found.filter(|marked| marked.as_ref().map_or(true, is_chosen)).collect())
     }
 
-    fn adopt(&mut self, mut marked: Marked, counters: &Counters, ledger: &mut Ledger) -> Result<()> {
+    fn adopt(
+        &mut self,
+        mut marked: Marked,
+        counters: &Counters,
+        ledger: &mut Ledger,
+    ) -> Result<()> {
         marked.gates.retain(|(name, _)| {
-            let globs = self.wanted.iter_mut().filter(|(glob, _)| WildMatch::new(glob).matches(name));
+            let globs =
+                self.wanted.iter_mut().filter(|(glob, _)| WildMatch::new(glob).matches(name));
             globs.map(|(_, matched)| *matched = true).count() > 0
         });
         if marked.gates.is_empty() {
@@ -140,7 +150,8 @@ impl Sections {
         if reading == Reading::Markers
             && let Err(error) = object.probe_markers(marked.id, counters, self.cpus.as_deref())
         {
-            let refusal = format!("counters need fentry on its markers, which was refused: {error:#}");
+            let refusal =
+                format!("counters need fentry on its markers, which was refused: {error:#}");
             ensure!(self.on, "{refusal}. {NO_COUNTERS}");
             say!("warning: `{}` is only timed: {refusal}. {NO_COUNTERS}", marked.name);
         }

@@ -36,7 +36,12 @@ impl Object {
     }
 
     /// `cpus` are those of `-C`.
-    pub fn probe_markers(&mut self, program: u32, counters: &Counters, cpus: Option<&[u32]>) -> Result<()> {
+    pub fn probe_markers(
+        &mut self,
+        program: u32,
+        counters: &Counters,
+        cpus: Option<&[u32]>,
+    ) -> Result<()> {
         let (engine, probes) = match &mut self.markers {
             Some(markers) => markers,
             none => {
@@ -45,11 +50,15 @@ impl Object {
             }
         };
         let on = |name, marker: &str| -> Placement {
-            (name, Hook::Fentry { function: marker.into(), program: Some(program), at_return: false })
+            (
+                name,
+                Hook::Fentry { function: marker.into(), program: Some(program), at_return: false },
+            )
         };
         let placements = [on("brr_mark_out", "brr_mark_end"), on("brr_mark_in", "brr_mark_begin")];
         let some_cpus = cpus.is_some().into();
-        let config = config { pairing: pairing::PAIR_CALL, every: 1, some_cpus, ..Default::default() };
+        let config =
+            config { pairing: pairing::PAIR_CALL, every: 1, some_cpus, ..Default::default() };
         let mut probe = Probe::load(engine, config, &placements)?;
         probes.push((probe.attach(&placements, &[])?, probe));
         engine.set_cpus(cpus.unwrap_or_default());
@@ -68,7 +77,8 @@ impl Object {
     pub fn set_prices(&mut self, calibration: &Calibration, stats_on: bool) {
         self.board.set_prices(calibration, stats_on);
         if let Some(engine) = self.engine() {
-            (0..self.board.room()).for_each(|probe| engine.set_prices(probe, calibration, stats_on));
+            (0..self.board.room())
+                .for_each(|probe| engine.set_prices(probe, calibration, stats_on));
         }
     }
 
@@ -85,7 +95,11 @@ impl Object {
 }
 
 /// Calibrates on an empty section in a program of our own.
-pub fn calibrated(reading: Reading, counters: &mut Counters, with_stats: bool) -> Result<Calibration> {
+pub fn calibrated(
+    reading: Reading,
+    counters: &mut Counters,
+    with_stats: bool,
+) -> Result<Calibration> {
     let elf = if reading == Reading::Inline { brr_bpf::IDLE_INLINE } else { brr_bpf::IDLE };
     let idle = Idle::load(elf, Idle::WITH_SECTION)?;
     let Some(Marked { maps, gates, .. }) = find::marked(idle.id, &mut BtfCache::default())? else {
