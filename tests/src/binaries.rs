@@ -61,6 +61,12 @@ pub(crate) fn outside_cargo(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
+/// Where the scripts keep what they download.
+pub(crate) fn cache() -> PathBuf {
+    let usual = || env::home_dir().unwrap_or_default().join(".cache");
+    env::var_os("XDG_CACHE_HOME").map_or_else(usual, PathBuf::from).join("brr")
+}
+
 /// `PATH`, and the folders that it lacks for users other than root.
 pub(crate) fn search_path() -> String {
     format!("{}:/usr/sbin:/sbin", env::var("PATH").unwrap_or_default())

@@ -8,7 +8,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result};
 
-use crate::{Output, Rows, Workload, binary, output};
+use crate::binaries::cache;
+use crate::{Output, Rows, Workload, binary, output, skip};
 
 /// A folder that any user may write to. It is removed when dropped, unless a test that used it
 /// failed or `BRR_KEEP` is set.
@@ -80,6 +81,21 @@ impl Folder {
     /// The rows of a query on a recording.
     pub fn sql(&self, recording: &str, query: &str) -> Result<Rows> {
         self.report(&["sql", recording, "-q", query])
+    }
+
+    /// The rows of DuckDB's answer to statements run in the folder, or a skip if it is missing.
+    pub fn duckdb(&self, statements: &str) -> Result<Rows> {
+        const PRINT: &str = "import duckdb, json, sys; answer = duckdb.sql(sys.argv[1]); \
+            rows = [dict(zip(answer.columns, row)) for row in answer.fetchall()]; \
+            print(json.dumps(rows, default=float))";
+        let python = cache().join("python/bin/python");
+        if !python.exists() {
+            return skip("DuckDB is not installed; `make test` installs it");
+        }
+        let mut python = Command::new(python);
+        Rows::parse(
+            &output(python.args(["-c", PRINT, statements]).current_dir(&self.work))?.success()?,
+        )
     }
 
     pub(crate) fn outer(&self) -> &Path {

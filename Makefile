@@ -1,0 +1,31 @@
+# Each target first installs the system packages that it lacks, and says which.
+.PHONY: demo test test-kernels lint bench fixtures
+
+# Records a workload and prints the analysis.
+demo:
+	@scripts/setup.sh build
+	@scripts/demo.sh
+
+# Runs the tests on this machine's kernel and in one guest; BRR_KERNELS chooses others.
+test:
+	@scripts/setup.sh build test
+	@scripts/test.sh
+
+# Runs them on every kernel.
+test-kernels:
+	@BRR_KERNELS=all $(MAKE) --no-print-directory test
+
+lint:
+	@scripts/setup.sh build lint
+	@scripts/lint.sh
+
+# Prints the figures of docs/performance.md. CASES names some of them.
+bench:
+	@scripts/setup.sh build test
+	cargo build --release --workspace --bins
+	@scripts/as-root.sh "$${CARGO_TARGET_DIR:-target}/release/brr-bench" $(CASES)
+
+# Records the fixtures again, in guests.
+fixtures:
+	@BRR_KERNELS=all scripts/setup.sh build test
+	cargo run --quiet --bin remake-fixtures

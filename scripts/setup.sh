@@ -1,0 +1,58 @@
+#!/bin/sh
+# setup.sh build|test|lint...: installs what is missing for these jobs, and says what.
+set -eu
+cd "$(dirname "$0")/.."
+
+packages=
+for job; do
+    case $job in
+    build) packages="$packages build-essential clang libelf-dev pkg-config zlib1g-dev" ;;
+    lint) packages="$packages clang-format clang-tidy git golang-go libbpf-dev shellcheck systemtap-sdt-dev" ;;
+    test)
+        # Guests, the tools that results are checked against, and compilers for timed programs.
+        packages="$packages busybox-static cpio qemu-system-x86 util-linux xz-utils"
+        packages="$packages bpftool bpftrace iproute2 libbpf-tools linux-perf python3-venv unzip zip zstd"
+        packages="$packages binutils golang-go systemtap-sdt-dev"
+        packages="$packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-system-arm"
+        ;;
+    *) echo "setup.sh: there is no job $job" >&2 && exit 2 ;;
+    esac
+done
+
+if ! command -v cargo >/dev/null; then
+    echo "brr needs Rust 1.94 or later, with cargo on PATH" >&2
+    exit 2
+fi
+# Elsewhere only the analyzer is built, which needs nothing more.
+[ "$(uname)" = Linux ] || exit 0
+if ! command -v apt-get >/dev/null; then
+    echo "This is not Debian, so nothing is installed. Its packages would be:$packages" >&2
+    exit 0
+fi
+
+missing=
+for package in $packages; do
+    dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' ||
+        missing="$missing $package"
+done
+if [ -n "$missing" ]; then
+    echo "Installing with apt-get:$missing" >&2
+    install="apt-get -qq update; apt-get -qq install -y --no-install-recommends$missing"
+    DEBIAN_FRONTEND=noninteractive scripts/as-root.sh sh -c "$install" >&2 ||
+        echo "They could not be installed; going on without them." >&2
+fi
+
+for job; do
+    case $job in
+    lint) cargo clippy -V >/dev/null 2>&1 && cargo fmt --version >/dev/null 2>&1 ||
+        rustup component add clippy rustfmt ;;
+    test)
+        python=${XDG_CACHE_HOME:-$HOME/.cache}/brr/python
+        if ! "$python/bin/python" -c 'import duckdb' 2>/dev/null; then
+            echo "Installing DuckDB with pip, into $python" >&2
+            python3 -m venv "$python"
+            "$python/bin/pip" install --quiet --disable-pip-version-check duckdb
+        fi
+        ;;
+    esac
+done
