@@ -1,9 +1,52 @@
 //! The recorder and the analyzer together, held to workloads whose truth is known.
 
+mod attachments;
+mod flags;
+mod kernel_hooks;
+mod lifetimes;
+mod losses;
+mod peers;
+mod profile;
+mod refusals;
 mod workloads;
 
+use anyhow::{Context, Result};
+use brr_tests::{Row, Rows, repository};
 use libtest_mimic::Trial;
 
 pub fn trials() -> Vec<Trial> {
-    [workloads::trials()].into_iter().flatten().collect()
+    let groups = [
+        attachments::trials(),
+        flags::trials(),
+        kernel_hooks::trials(),
+        lifetimes::trials(),
+        losses::trials(),
+        peers::trials(),
+        profile::trials(),
+        refusals::trials(),
+        workloads::trials(),
+    ];
+    groups.into_iter().flatten().collect()
+}
+
+/// Asserts that over 90% of a program's samples in `lines` are on the line of an example that has
+/// this text, and gives that line's row.
+pub fn assert_hot_line(lines: &Rows, example: &str, text: &str) -> Result<Row> {
+    let file = format!("bpf/examples/{example}.bpf.c");
+    let source = std::fs::read_to_string(repository().join(&file))?;
+    let found = source.lines().zip(1..).find(|(line, _)| line.contains(text));
+    let (line, number) = found.with_context(|| format!("{file} lacks `{text}`"))?;
+
+    let hot = lines.find("line", number);
+    assert!(hot.text("file").ends_with(&file), "{hot:?}");
+    assert_eq!(hot.text("source").trim(), line.trim());
+    assert!(hot.int("samples") * 10 > lines.sum("samples") * 9, "{lines:?}");
+    Ok(hot)
+}
+
+#[track_caller]
+fn assert_says(text: &str, words: &[&str]) {
+    for word in words {
+        assert!(text.contains(word), "expected `{word}` in:\n{text}");
+    }
 }
