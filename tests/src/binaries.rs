@@ -44,7 +44,7 @@ fn build(name: &str) -> Result<PathBuf> {
 /// `target/debug`, or wherever this test was built.
 pub(crate) fn profile_folder() -> Result<PathBuf> {
     let test = env::current_exe()?;
-    let folder = test.ancestors().nth(2);
+    let folder = test.ancestors().skip(1).find(|folder| !folder.ends_with("deps"));
     Ok(folder.context("the test is not in a target folder")?.into())
 }
 

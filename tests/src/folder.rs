@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,7 +10,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use anyhow::{Context, Result};
 
 use crate::binaries::cache;
+use crate::process::{is_root, succeed};
 use crate::{Output, Rows, Workload, binary, output, skip};
+
+const NOBODY: u32 = 65534;
 
 /// A folder that any user may write to. It is removed when dropped, unless a test that used it
 /// failed or `BRR_KEEP` is set.
@@ -64,12 +68,24 @@ impl Folder {
     /// Runs a shell command in the folder, on this machine, and gives its stdout.
     pub fn shell(&self, script: &str) -> Result<String> {
         let mut shell = Command::new("sh");
-        crate::process::succeed(shell.args(["-euc", script]).current_dir(&self.work))
+        succeed(shell.args(["-euc", script]).current_dir(&self.work))
     }
 
     /// Runs `brr-analyze` in the folder, whatever comes of it.
     pub fn analyze(&self, args: &[&str]) -> Result<Output> {
         output(Command::new(binary("brr-analyze")?).args(args).current_dir(&self.work))
+    }
+
+    /// Runs `brr-analyze` in the folder with no privileges and an empty environment.
+    pub fn analyze_as_user(&self, args: &[&str]) -> Result<Output> {
+        // Another user may not be able to reach the target folder.
+        let program = self.outer.join("brr-analyze");
+        install(&binary("brr-analyze")?, &program)?;
+        let mut command = Command::new(program);
+        if is_root() {
+            command.uid(NOBODY).gid(NOBODY);
+        }
+        output(command.args(args).env_clear().current_dir(&self.work))
     }
 
     /// The rows of a report that must succeed: `report(&["top", "a.brr"])`.

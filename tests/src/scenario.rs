@@ -13,7 +13,7 @@ use libtest_mimic::Trial;
 use crate::binaries::search_path;
 use crate::folder::install;
 use crate::guest::Guest;
-use crate::process::run_within;
+use crate::process::{is_root, run_within};
 use crate::verdict::{Skip, shared};
 use crate::{Folder, Kernel, binary, find_program, repository, skip, trial};
 
@@ -117,6 +117,7 @@ impl Scenario {
                 let name = format!("{}::{check}@{}", scenario.name, kernel.name());
                 let (scenario, run) = (scenario.clone(), run.clone());
                 trials.push(trial(name, move || {
+                    kernel.require_selected()?;
                     let run = shared(run.get_or_init(|| scenario.run(kernel)))?;
                     keeping_evidence(run, &scenario.checks[index].1)
                 }));
@@ -125,8 +126,8 @@ impl Scenario {
         trials
     }
 
-    fn run(&self, kernel: Kernel) -> Result<Run> {
-        kernel.require_selected()?;
+    /// Runs the script by itself, for a benchmark or to make a fixture.
+    pub fn run(&self, kernel: Kernel) -> Result<Run> {
         let run = Run { kernel, folder: Folder::new()? };
         keeping_evidence(&run, |run| self.execute(run))?;
         Ok(run)
@@ -137,8 +138,7 @@ impl Scenario {
         static KERNEL_IN_USE: Mutex<()> = Mutex::new(());
 
         let guest = Guest::fetch(run.kernel)?;
-        // SAFETY: geteuid takes nothing and cannot fail.
-        if guest.is_none() && !(cfg!(target_os = "linux") && unsafe { libc::geteuid() } == 0) {
+        if guest.is_none() && !(cfg!(target_os = "linux") && is_root()) {
             return run.kernel.unavailable("recording needs root on Linux");
         }
         let programs = self.programs.iter().map(|name| find_program(name));

@@ -30,6 +30,13 @@ impl Workload {
         self.0[0].int("pid")
     }
 
+    /// The name and id of every program loaded.
+    pub fn programs(&self) -> Vec<(String, i64)> {
+        let loads = self.loads();
+        let named = loads.iter().filter_map(|load| load.get("programs").as_object()).flatten();
+        named.filter_map(|(name, id)| Some((name.clone(), id.as_i64()?))).collect()
+    }
+
     /// The id of each copy of a program, in the order of loading.
     pub fn prog_ids(&self, program: &str) -> Vec<i64> {
         by_name(&self.loads(), "programs", program)

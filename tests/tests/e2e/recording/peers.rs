@@ -38,7 +38,8 @@ record a --stats always -F 1999
 ./subject calls -n 20000 >calls.out
 ./subject syscalls -n 500000 >syscalls.out
 stop a
-stop bpftrace INT
+kill -s INT "$(pid bpftrace)"
+await bpftrace '^@' 2
 "#;
 
 pub fn trials() -> Vec<Trial> {
@@ -57,10 +58,8 @@ fn shares(run: &Run) -> Result<()> {
     let mut ours = BTreeMap::new();
     let top = run.report(&["top", "a.brr"])?;
     for job in ["fixed", "datapath"] {
-        for load in run.workload(job)?.loads().iter() {
-            for (name, id) in load.get("programs").as_object().into_iter().flatten() {
-                ours.insert(name.clone(), top.find("prog_id", id.clone()).float("cpu_pct"));
-            }
+        for (name, id) in run.workload(job)?.programs() {
+            ours.insert(name, top.find("prog_id", id).float("cpu_pct"));
         }
     }
     assert_eq!(ours.len(), 9);
