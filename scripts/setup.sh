@@ -44,8 +44,11 @@ fi
 
 for job; do
     case $job in
-    lint) cargo clippy -V >/dev/null 2>&1 && cargo fmt --version >/dev/null 2>&1 ||
-        rustup component add clippy rustfmt ;;
+    lint)
+        if ! { cargo clippy -V && cargo fmt --version; } >/dev/null 2>&1; then
+            rustup component add clippy rustfmt
+        fi
+        ;;
     test)
         python=${XDG_CACHE_HOME:-$HOME/.cache}/brr/python
         if ! "$python/bin/python" -c 'import duckdb' 2>/dev/null; then
