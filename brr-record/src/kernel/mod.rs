@@ -2,6 +2,7 @@
 
 pub mod bpf;
 pub mod btf;
+pub mod cgroups;
 pub mod clock;
 pub mod cpus;
 pub mod kallsyms;

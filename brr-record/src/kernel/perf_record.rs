@@ -13,6 +13,7 @@ const BPF_EVENT: u32 = 18;
 
 const CPU_MODE_MASK: u16 = 7;
 const MODE_KERNEL: u16 = 1;
+const REGS_ABI_NONE: u64 = 0;
 const REGS_ABI_64: u64 = 2;
 /// Callchain entries from here up mark a change of context; they are not addresses.
 const CONTEXT_MARKERS: u64 = -4095i64 as u64;
@@ -64,7 +65,8 @@ pub enum Body<'a> {
     Other,
 }
 
-/// `IDENTIFIER | IP | TID | TIME | ADDR | PERIOD | CALLCHAIN | REGS_USER`, with one register.
+/// `IDENTIFIER | IP | TID | TIME | ADDR | PERIOD | CALLCHAIN | REGS_USER`, with one register,
+/// and `CGROUP` where the kernel has it.
 #[derive(Debug, PartialEq)]
 pub struct Sample<'a> {
     pub in_kernel: bool,
@@ -74,6 +76,7 @@ pub struct Sample<'a> {
     callchain: &'a [[u8; 8]],
     /// The register that holds a system call's first argument, for a 64-bit process.
     pub first_argument: Option<u64>,
+    pub cgroup_id: Option<u64>,
 }
 
 impl Sample<'_> {
@@ -129,11 +132,13 @@ fn parse_sample(mut input: Cursor<'_>, misc: u16) -> Option<Record<'_>> {
     let (time_ns, data_address, period) = (input.u64()? as i64, input.u64()?, input.u64()?);
     let depth = usize::try_from(input.u64()?).ok()?;
     let (callchain, rest) = input.0.split_at_checked(depth.checked_mul(8)?)?;
-    let mut registers = Cursor(rest);
-    let first_argument = if registers.u64()? == REGS_ABI_64 { registers.u64() } else { None };
+    let mut rest = Cursor(rest);
+    let abi = rest.u64()?;
+    let register = if abi == REGS_ABI_NONE { None } else { rest.u64() };
+    let (first_argument, cgroup_id) = (register.filter(|_| abi == REGS_ABI_64), rest.u64());
     let in_kernel = misc & CPU_MODE_MASK == MODE_KERNEL;
     let callchain = callchain.as_chunks().0;
-    let sample = Sample { in_kernel, ip, data_address, period, callchain, first_argument };
+    let sample = Sample { in_kernel, ip, data_address, period, callchain, first_argument, cgroup_id };
     Some(Record { time_ns, pid, tid, event, body: Body::Sample(sample) })
 }
 

@@ -63,7 +63,7 @@ impl Capture {
             Tally::new(Symbols::new(Kallsyms::read()?), Stacks::new(args.keep_all), &scope.pids);
         let mut programs = Programs::new(watcher, scope.programs.clone(), own);
         programs.scan()?;
-        let (mut sink, mut threads) = (Sink::default(), Threads::default());
+        let (mut sink, mut threads) = (Sink::default(), Threads::new());
         threads.cover(&online, waiter)?;
         let mut sampler = Sampler::new(sampled, frequency_hz, tally, waiter.clone());
         sampler.cover(&scope.cpus, &mut sink)?;

@@ -16,7 +16,7 @@ use std::time::Duration;
 use anyhow::Result;
 use brr_format::Rows;
 use brr_format::manifest::Unavailable;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use wildmatch::WildMatch;
 
 use crate::events::Event;
@@ -74,6 +74,8 @@ pub struct Sink {
     pub rows: Rows,
     /// The `(pid, tid)` pairs that rows mention, so that `threads` names them.
     pub threads: FxHashSet<(u32, u32)>,
+    /// The cgroup id that each thread's latest sample had.
+    pub cgroups: FxHashMap<u32, u64>,
 }
 
 /// What the user asked to cover.

@@ -6,6 +6,7 @@ use brr_format::tables::Thread;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Sink;
+use crate::kernel::cgroups::Hierarchy;
 use crate::kernel::perf_record::Body;
 use crate::kernel::ring::Ring;
 use crate::kernel::waiter::Waiter;
@@ -24,8 +25,9 @@ struct Identity {
 #[derive(Default)]
 struct Known {
     identity: Identity,
-    /// Whether `/proc` was asked since the last fork or rename.
+    /// Whether `/proc` was asked since the last fork, rename or move.
     checked: bool,
+    cgroup_id: Option<u64>,
     written: Option<Identity>,
 }
 
@@ -38,6 +40,7 @@ enum Change {
 #[derive(Default)]
 pub struct Threads {
     rings: Vec<Ring>,
+    hierarchy: Option<Hierarchy>,
     known: FxHashMap<u32, Known>,
     /// The threads that exited in this interval and in the last; their rows may be yet to come.
     exited: [FxHashSet<u32>; 2],
@@ -45,6 +48,10 @@ pub struct Threads {
 }
 
 impl Threads {
+    pub fn new() -> Self {
+        Self { hierarchy: Hierarchy::find(), ..Self::default() }
+    }
+
     pub fn cover(&mut self, cpus: &[u32], session: &Waiter) -> Result<()> {
         self.rings.clear();
         for &cpu in cpus {
@@ -78,8 +85,11 @@ impl Threads {
         for (_, tid, change) in changes.into_iter().filter(|change| change.1 != 0) {
             self.apply(tid, change);
         }
-        for &(pid, tid) in &sink.threads {
-            self.check(pid);
+        for tid in sink.threads.iter().flat_map(|&(pid, tid)| [pid, tid]) {
+            let known = self.known.entry(tid).or_default();
+            if let Some(&id) = sink.cgroups.get(&tid) {
+                known.checked &= known.cgroup_id.replace(id) == Some(id);
+            }
             self.check(tid);
         }
     }
@@ -88,10 +98,10 @@ impl Threads {
         match change {
             Change::Fork { parent } => {
                 // `/proc` has the parent as it is now, which is not always as it was at the fork.
-                let identity = match self.known.get(&parent) {
-                    Some(known) => known.identity.clone(),
-                    None => self.check(parent).identity.clone(),
-                };
+                let name = self.known.get(&parent).map(|known| known.identity.name.clone());
+                let name = name.unwrap_or_else(|| self.check(parent).identity.name.clone());
+                // The cgroup is not taken over: a container's process leaves its parent's at once.
+                let identity = Identity { name, cgroup: None };
                 self.exited.iter_mut().for_each(|exited| _ = exited.remove(&tid));
                 self.known.insert(tid, Known { identity, ..Known::default() });
             }
@@ -110,7 +120,8 @@ impl Threads {
             *name = procfs::thread_name(tid).or(name.take());
             // A zombie is in the root cgroup, wherever it lived.
             let gone = self.exited.iter().any(|exited| exited.contains(&tid));
-            *cgroup = procfs::cgroup(tid).filter(|path| !gone || path != "/").or(cgroup.take());
+            let by_id = || self.hierarchy.as_ref()?.path(known.cgroup_id?);
+            *cgroup = procfs::cgroup(tid).filter(|path| !gone || path != "/").or_else(by_id);
         }
         known
     }
@@ -126,6 +137,7 @@ impl Threads {
                 self.rows_written += 1;
             }
         }
+        sink.cgroups.clear();
         for tid in self.exited[1].drain() {
             self.known.remove(&tid);
         }

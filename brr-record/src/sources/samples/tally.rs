@@ -86,6 +86,9 @@ impl Tally {
         let Origin { time_ns, cpu, pid, tid, event: index } = origin;
         let (period, stats_on) = (sample.period as i64, self.stats_on);
         self.samples += 1;
+        if let Some(cgroup_id) = sample.cgroup_id {
+            sink.cgroups.insert(tid, cgroup_id);
+        }
         self.bpf_samples += u64::from(stack.involves_bpf);
         if let Some(stack_id) =
             stack.id.filter(|_| self.pids.is_empty() || self.pids.contains(&pid))

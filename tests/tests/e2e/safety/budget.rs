@@ -1,0 +1,61 @@
+//! The overhead budget lowers defaults, keeps what flags asked for, and records both.
+
+use brr_tests::{Kernel, Scenario};
+use libtest_mimic::Trial;
+
+use super::ended;
+
+// The program counts its own runs. The budgets are far below what any machine can meet.
+const SCRIPT: &str = r#"
+load w run checks/counted -d 6s
+record auto -F 997 --budget 0.2%
+record lowered --stats off --budget 0.001% --flush 200ms
+go w
+stop auto
+stop lowered
+stop w
+load v run checks/counted -d 2s
+record asked -F 2999 --stats always --budget 0.001% --flush 200ms
+go v
+stop asked
+stop v
+"#;
+
+pub fn trials() -> Vec<Trial> {
+    Scenario::new("safety::budget", &[Kernel::Host], SCRIPT)
+        .check("a_busy_program_is_counted_part_of_the_time_and_labelled", |run| {
+            ended(run, "auto", 0, "--stats always makes them exact");
+            let partial = "select count(*) as n from intervals where stats_ns * 2 <= end_ns - start_ns";
+            assert!(run.sql("auto.brr", partial)?.one().int("n") >= 3);
+            assert!(!run.sql("auto.brr", "select * from adjustments")?.with("setting", "stats").is_empty());
+            let workload = run.workload("w")?;
+            let top = run.report(&["top", "auto.brr"])?.find("prog_id", workload.prog_id("counted"));
+            assert_eq!(top.text("runs_basis"), "scaled");
+            // Unscaled, the count would be a few per cent of the truth. The rest of the margin is
+            // for a shared machine, where a short window can miss the workload altogether.
+            let ratio = top.float("runs") / workload.runs("counted") as f64;
+            assert!((0.1..4.0).contains(&ratio), "the estimate is {ratio} times the truth");
+            Ok(())
+        })
+        .check("the_default_frequency_is_lowered_and_periods_follow", |run| {
+            ended(run, "lowered", 0, "frequency was lowered");
+            let changes = "select value from adjustments where setting = 'frequency' order by time_ns";
+            let changes = run.sql("lowered.brr", changes)?;
+            assert_eq!(changes.iter().map(|row| row.text("value")).collect::<Vec<_>>(), ["499", "251", "97"]);
+            let last = "select sum(samples) * 1e9 / max(end_ns - start_ns) / count(distinct cpu) as hz \
+                from sample_counts join intervals using (interval_id) \
+                where interval_id = (select max(interval_id) - 1 from intervals)";
+            assert!(run.sql("lowered.brr", last)?.one().float("hz") < 120.0);
+            Ok(())
+        })
+        .check("what_flags_asked_for_is_kept_with_a_warning", |run| {
+            ended(run, "asked", 0, "over its budget of 0.001%");
+            let adjustment = run.sql("asked.brr", "select setting from adjustments")?.one();
+            assert_eq!(adjustment.text("setting"), "budget");
+            let workload = run.workload("v")?;
+            let top = run.report(&["top", "asked.brr"])?.find("prog_id", workload.prog_id("counted"));
+            assert_eq!((top.int("runs"), top.text("runs_basis")), (workload.runs("counted"), "exact"));
+            Ok(())
+        })
+        .trials()
+}
