@@ -1,6 +1,7 @@
 //! Attachments, owners, maps and slots. The kernel announces none of them, and finding them can
 //! take long on a large host, so a thread of its own surveys them.
 
+mod binaries;
 mod holders;
 mod ledger;
 mod links;

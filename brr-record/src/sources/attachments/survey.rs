@@ -1,12 +1,12 @@
 //! One look at everything that the kernel sends no notice of.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
 
 use brr_format::tables::{Link, Owner};
 use libbpf_rs::libbpf_sys as sys;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::binaries::Binaries;
 use super::holders::{self, Held};
 use super::maps::Maps;
 use super::{Attachment, Snapshot, links, places};
@@ -26,7 +26,7 @@ pub struct Survey {
     namespace_pids: BTreeSet<u32>,
     /// Links that were matched to their attach point, and so are never reported without it.
     placed_links: FxHashSet<i64>,
-    symbols: FxHashMap<(String, i64), Option<String>>,
+    binaries: Binaries,
 }
 
 impl Survey {
@@ -58,8 +58,9 @@ impl Survey {
             self.program_types.values().copied(),
         )));
         let mut links = self.merge(found);
-        self.name_symbols(&mut links);
         let holders = self.processes.values().flat_map(|held| &held.owners);
+        let holder = |prog_id| Some(holders.clone().find(|owner| owner.prog_id == prog_id)?.pid? as u32);
+        self.binaries.name(&mut links, holder);
         Snapshot {
             links,
             owners: holders.chain(&self.pins).cloned().collect(),
@@ -122,35 +123,5 @@ impl Survey {
             }
         }
         found.into_iter().map(|attachment| attachment.row).collect()
-    }
-
-    /// A uprobe's path is as its holder sees it, which may be inside a container.
-    fn name_symbols(&mut self, links: &mut [Link]) {
-        let site = |link: &Link| Some((link.binary_path.clone()?, link.file_offset?));
-        let mut wanted: BTreeMap<(PathBuf, String), Vec<u64>> = BTreeMap::new();
-        for link in &*links {
-            let Some((path, offset)) = site(link).filter(|site| !self.symbols.contains_key(site))
-            else {
-                continue;
-            };
-            let holds = |held: &Held| held.owners.iter().any(|owner| owner.prog_id == link.prog_id);
-            let holder = self.processes.iter().find(|(_, held)| holds(held));
-            let file = match holder {
-                Some((pid, _)) if path.starts_with('/') => format!("/proc/{pid}/root{path}").into(),
-                Some((pid, _)) => Path::new(&format!("/proc/{pid}/cwd")).join(&path),
-                None => PathBuf::from(&path),
-            };
-            wanted.entry((file, path)).or_default().push(offset as u64);
-        }
-        let mut symbols = std::mem::take(&mut self.symbols);
-        for ((file, path), offsets) in wanted {
-            let sites = offsets.iter().map(|&offset| (path.clone(), offset as i64));
-            symbols.extend(sites.zip(crate::binary::symbols_at(&file, &offsets)));
-        }
-        for link in links {
-            let Some(site) = site(link) else { continue };
-            link.symbol = symbols.get(&site).cloned().flatten();
-            self.symbols.insert(site, link.symbol.clone());
-        }
     }
 }

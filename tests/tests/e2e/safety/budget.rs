@@ -44,7 +44,7 @@ pub fn trials() -> Vec<Trial> {
             assert_eq!(changes.iter().map(|row| row.text("value")).collect::<Vec<_>>(), ["499", "251", "97"]);
             let last = "select sum(samples) * 1e9 / max(end_ns - start_ns) / count(distinct cpu) as hz \
                 from sample_counts join intervals using (interval_id) \
-                where interval_id = (select max(interval_id) - 1 from intervals)";
+                where intervals.interval_id = (select max(interval_id) - 1 from intervals)";
             assert!(run.sql("lowered.brr", last)?.one().float("hz") < 120.0);
             Ok(())
         })

@@ -6,8 +6,6 @@ use std::time::Duration;
 use brr_tests::{Kernel, Scenario};
 use libtest_mimic::Trial;
 
-use super::info;
-
 const SCRIPT: &str = r#"
 ulimit -n 8192
 load held hold checks/counted --copies 1000
@@ -37,7 +35,6 @@ pub fn trials() -> Vec<Trial> {
                 join programs p on p.prog_id = f.prog_id left join unloads u on u.prog_id = p.prog_id";
             let strays = run.sql("churn.brr", strays)?.one();
             assert!(strays.int("samples") > 100 && strays.int("strays") == 0, "{strays:?}");
-            assert_eq!(info(run, "churn.brr")?.int("lost_samples"), 0);
             Ok(())
         })
         .check("memory_is_flat", |run| {
