@@ -32,7 +32,8 @@ fn render() -> Result<String, std::fmt::Error> {
                 Sharing::SourceText => "removed with `--no-source`",
                 Sharing::Code => "without addresses; removed with `--no-source`",
             };
-            let (nullable, meaning) = (if column.nullable { "?" } else { "" }, column.doc().replace('|', "\\|"));
+            let (nullable, meaning) =
+                (if column.nullable { "?" } else { "" }, column.doc().replace('|', "\\|"));
             writeln!(page, "| `{}` | {kind}{nullable} | {meaning} | {shared} |", column.name)?;
         }
     }

@@ -138,7 +138,8 @@ fn parse_sample(mut input: Cursor<'_>, misc: u16) -> Option<Record<'_>> {
     let (first_argument, cgroup_id) = (register.filter(|_| abi == REGS_ABI_64), rest.u64());
     let in_kernel = misc & CPU_MODE_MASK == MODE_KERNEL;
     let callchain = callchain.as_chunks().0;
-    let sample = Sample { in_kernel, ip, data_address, period, callchain, first_argument, cgroup_id };
+    let sample =
+        Sample { in_kernel, ip, data_address, period, callchain, first_argument, cgroup_id };
     Some(Record { time_ns, pid, tid, event, body: Body::Sample(sample) })
 }
 

@@ -16,7 +16,8 @@ pub struct Binaries(FxHashMap<Site, (String, Option<String>)>);
 
 /// How we can open a file that `holder` named.
 fn reach(path: &str, holder: Option<u32>) -> Option<PathBuf> {
-    let own = ["/proc/self/", "/proc/thread-self/"].iter().find_map(|prefix| path.strip_prefix(prefix));
+    let own =
+        ["/proc/self/", "/proc/thread-self/"].iter().find_map(|prefix| path.strip_prefix(prefix));
     let reachable = match (holder, own) {
         (Some(pid), Some(rest)) => format!("/proc/{pid}/{rest}"),
         (Some(pid), None) if path.starts_with('/') => format!("/proc/{pid}/root{path}"),
@@ -40,9 +41,11 @@ impl Binaries {
         }
         for (file, sites) in wanted {
             let offsets: Vec<u64> = sites.iter().map(|site| site.2 as u64).collect();
-            for (site, symbol) in sites.into_iter().zip(crate::binary::symbols_at(&file, &offsets)) {
+            for (site, symbol) in sites.into_iter().zip(crate::binary::symbols_at(&file, &offsets))
+            {
                 let real = site.1.starts_with("/proc/").then(|| file.read_link().ok()).flatten();
-                let path = real.map_or_else(|| site.1.clone(), |path| path.to_string_lossy().into());
+                let path =
+                    real.map_or_else(|| site.1.clone(), |path| path.to_string_lossy().into());
                 known.insert(site, (path, symbol));
             }
         }

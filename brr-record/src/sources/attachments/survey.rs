@@ -59,7 +59,8 @@ impl Survey {
         )));
         let mut links = self.merge(found);
         let holders = self.processes.values().flat_map(|held| &held.owners);
-        let holder = |prog_id| Some(holders.clone().find(|owner| owner.prog_id == prog_id)?.pid? as u32);
+        let holder =
+            |prog_id| Some(holders.clone().find(|owner| owner.prog_id == prog_id)?.pid? as u32);
         self.binaries.name(&mut links, holder);
         Snapshot {
             links,

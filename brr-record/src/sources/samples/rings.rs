@@ -49,9 +49,10 @@ impl CpuRing {
                 .sample_regs_user(FIRST_ARGUMENT);
             // A kernel without CONFIG_CGROUP_PERF refuses the first.
             let counter = ring::open_event(builder.clone().sample(SampleFlag::CGROUP));
-            let counter = counter.or_else(|_| ring::open_event(&mut builder)).with_context(|| {
-                format!("cannot sample {} on CPU {cpu}", sampled.described.name)
-            })?;
+            let counter =
+                counter.or_else(|_| ring::open_event(&mut builder)).with_context(|| {
+                    format!("cannot sample {} on CPU {cpu}", sampled.described.name)
+                })?;
             events.push(OpenEvent { kernel_id: counter.id(), index, throttled_since: None });
             counters.push(counter);
         }

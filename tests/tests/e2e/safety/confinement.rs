@@ -51,7 +51,12 @@ pub fn trials() -> Vec<Trial> {
             let settings: Vec<i32> = settings.lines().map(str::parse).collect::<Result<_, _>>()?;
             // A host that is set up for profiling shows its addresses to everyone.
             let open = settings[0] <= 1 && settings[1] == 0;
-            ended(run, "no_syslog", if open { 0 } else { 2 }, if open { "wrote" } else { "CAP_SYSLOG" });
+            ended(
+                run,
+                "no_syslog",
+                if open { 0 } else { 2 },
+                if open { "wrote" } else { "CAP_SYSLOG" },
+            );
             Ok(())
         })
         .check("a_container_sees_the_hosts_programs_and_says_what_it_cannot", |run| {

@@ -76,8 +76,10 @@ taskset -ap 2 "$(pid hot)"
 go hot
 stop hotplug
 
+# The kernel gives samples their cgroup only once some controller was set up, as any init does.
+echo +pids >/sys/fs/cgroup/cgroup.subtree_control
 mkdir /sys/fs/cgroup/brief
-record moved -F 2999 --keep-all
+record moved -F 499 --keep-all
 for _ in 1 2 3; do
     sh -c 'echo $$ >/sys/fs/cgroup/brief/cgroup.procs; exec dd if=/dev/zero of=/dev/null bs=1M count=100'
 done
@@ -116,7 +118,8 @@ fn on_host() -> Scenario {
         })
         .check("a_stalled_pipe_loses_counted_samples_and_no_memory_grows", |run| {
             let sizes = run.text("rss")?;
-            let kilobytes: Vec<i64> = sizes.split_whitespace().filter_map(|word| word.parse().ok()).collect();
+            let kilobytes: Vec<i64> =
+                sizes.split_whitespace().filter_map(|word| word.parse().ok()).collect();
             // Two seconds of samples at this rate would be over 4 MB for each CPU.
             assert!(kilobytes[1] - kilobytes[0] < 2000, "{sizes}");
             let info = info(run, "stalled.brr")?;
@@ -130,7 +133,10 @@ fn in_guest() -> Scenario {
     Scenario::new("safety::mishaps", Kernel::X86_GUESTS, IN_GUEST)
         .check("two_recorders_each_count_exactly", |run| {
             for (recording, runs) in [("first.brr", 20_000), ("second.brr", 40_000)] {
-                assert_eq!(run.report(&["top", recording])?.find("program", "counted").int("runs"), runs);
+                assert_eq!(
+                    run.report(&["top", recording])?.find("program", "counted").int("runs"),
+                    runs
+                );
             }
             Ok(())
         })
@@ -142,14 +148,22 @@ fn in_guest() -> Scenario {
         })
         .check("a_cpu_that_comes_back_is_sampled_again", |run| {
             ended(run, "sparse", 0, "on 1 CPU ");
-            let changes = run.sql("hotplug.brr", "select value from adjustments where setting = 'cpus' order by time_ns")?;
-            assert_eq!((changes[0].text("value"), changes[changes.len() - 1].text("value")), ("1", "2"));
-            let query = "select count(*) as n from sample_details where cpu = 1 and program = 'hot_line'";
+            let changes = run.sql(
+                "hotplug.brr",
+                "select value from adjustments where setting = 'cpus' order by time_ns",
+            )?;
+            assert_eq!(
+                (changes[0].text("value"), changes[changes.len() - 1].text("value")),
+                ("1", "2")
+            );
+            let query =
+                "select count(*) as n from sample_details where cpu = 1 and program = 'hot_line'";
             assert!(run.sql("hotplug.brr", query)?.one().int("n") > 50);
             Ok(())
         })
         .check("a_brief_process_is_never_given_its_parents_cgroup", |run| {
-            let threads = run.sql("moved.brr", "select distinct cgroup from threads where name = 'dd'")?;
+            let threads =
+                run.sql("moved.brr", "select distinct cgroup from threads where name = 'dd'")?;
             assert_eq!(threads.one().text("cgroup"), "/brief");
             Ok(())
         })

@@ -12,10 +12,17 @@ use brr_tests::{Row, Run};
 use libtest_mimic::Trial;
 
 pub fn trials() -> Vec<Trial> {
-    [budget::trials, confinement::trials, files::trials, mishaps::trials, rotation::trials, scale::trials]
-        .into_iter()
-        .flat_map(|trials| trials())
-        .collect()
+    [
+        budget::trials,
+        confinement::trials,
+        files::trials,
+        mishaps::trials,
+        rotation::trials,
+        scale::trials,
+    ]
+    .into_iter()
+    .flat_map(|trials| trials())
+    .collect()
 }
 
 fn info(run: &Run, recording: &str) -> Result<Row> {
@@ -35,5 +42,8 @@ fn ended(run: &Run, job: &str, status: i32, says: &str) {
 fn has_source(run: &Run, recording: &str, prog_id: i64) {
     let lines = run.report(&["lines", recording]).unwrap().with("prog_id", prog_id);
     let source = lines.first().map(|line| line.text("source").to_owned());
-    assert!(source.is_some_and(|source| !source.is_empty()), "{recording} has no source for {prog_id}");
+    assert!(
+        source.is_some_and(|source| !source.is_empty()),
+        "{recording} has no source for {prog_id}"
+    );
 }

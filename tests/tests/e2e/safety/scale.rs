@@ -16,7 +16,8 @@ stop churn
 
 pub fn trials() -> Vec<Trial> {
     // `make soak` sets this to ten minutes.
-    let seconds = std::env::var("BRR_CHURN_SECONDS").ok().and_then(|text| text.parse().ok()).unwrap_or(30);
+    let seconds =
+        std::env::var("BRR_CHURN_SECONDS").ok().and_then(|text| text.parse().ok()).unwrap_or(30);
     Scenario::new("safety::scale", Kernel::X86_GUESTS, format!("SECONDS_OF_CHURN={seconds}\n{SCRIPT}"))
         .limit(Duration::from_secs(seconds + 900))
         .check("no_program_loses_its_identity", |run| {
