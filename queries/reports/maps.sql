@@ -133,6 +133,8 @@ select sentence from (
             'lock is time with a lock held or awaited: interrupts are off then, and only NMI samples tell the two apart' end,
         case when bool_or(class = 'lock' and nmi) then
             'lock is time taking or awaiting a lock; what is done while it is held has its own class' end,
+        case when bool_or(class = 'eviction' and not nmi) then
+            'eviction includes taking a free LRU element: only NMI samples tell the two apart' end,
         case when bool_or(skid) then
             'skid: the event is not precise, so a sample in a program''s own code is charged to the instruction before' end,
         case when bool_or(caller_from = 'nearest') then

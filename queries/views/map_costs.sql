@@ -32,4 +32,5 @@ join event_totals e on e.event_id = c.event_id
 left join bpf_commands n on n.bpf_command = c.bpf_command
 left join stack_maps m on m.stack_id = c.stack_id and m.event_id = c.event_id
 where (c.pid is distinct from r.recorder_pid)
-    and (n.command like 'map%' or c.bpf_command is null and m.operation is not null)
+    and (n.command like 'map%' and n.command not like '%id'
+        or c.bpf_command is null and m.operation is not null)

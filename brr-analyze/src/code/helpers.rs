@@ -37,6 +37,7 @@ pub struct MapHelper {
 
 pub const LOOKUP: &str = "lookup";
 pub const TAIL_CALL: &str = "tail_call";
+pub const FOR_EACH: &str = "for_each";
 pub const READ: &str = "read";
 pub const WRITE: &str = "write";
 pub const ATOMIC: &str = "atomic";
@@ -66,7 +67,10 @@ const HELPERS: &[(&str, Subject, Outcome, &[&str])] = &[
     ("push", FIRST, Outcome::Nothing, &["*map_push_elem"]),
     ("pop", FIRST, Outcome::Nothing, &["*map_pop_elem"]),
     ("peek", FIRST, Outcome::Nothing, &["*map_peek_elem"]),
-    ("for_each", FIRST, Outcome::Nothing, &["bpf_for_each_map_elem"]),
+    (FOR_EACH, FIRST, Outcome::Nothing, &[
+        "bpf_for_each_map_elem", "bpf_for_each_array_elem", "bpf_for_each_hash_elem",
+        "bpf_each_rhash_elem",
+    ]),
     ("reserve", FIRST, Outcome::Value, &["bpf_ringbuf_reserve"]),
     ("reserve", FIRST, Outcome::Dynptr, &["bpf_ringbuf_reserve_dynptr"]),
     ("submit", Subject::Value, Outcome::Nothing, &["bpf_ringbuf_submit"]),

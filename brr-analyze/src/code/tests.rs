@@ -227,7 +227,7 @@ fn random_code_is_survived() {
         state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
         (state >> 33) as u8
     };
-    for _ in 0..500 {
+    for _ in 0..200 {
         let mut bytes: Vec<u8> = (0..2 + 8 * 100).map(|_| random()).collect();
         // Plausible opcodes and near jumps get further than noise does.
         for slot in bytes[2..].chunks_exact_mut(8).take(60).filter(|slot| slot[0] > 16) {

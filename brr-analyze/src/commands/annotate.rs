@@ -37,7 +37,9 @@ fn run(arguments: &ArgMatches) -> Result<ExitCode> {
     if rows.values.is_empty() {
         output.print(&rows)?;
     }
-    let rows: Vec<_> = rows.iter().collect();
+    // The JIT pads code with traps, which never run.
+    let rows: Vec<_> =
+        rows.iter().filter(|row| row.get("native") != "int3" || samples(row) > 0).collect();
     let mut out = BufWriter::new(io::stdout().lock());
     for function in rows.chunk_by(|a, b| same(*a, *b, &["recording", "prog_id", "function_id"])) {
         write_function(&mut out, function, arguments.get_flag("all"))?;

@@ -43,6 +43,12 @@ const PARTS: &[Part] = &[
         rows: 3,
         without: &["prog_id", "program_pct", "source"],
     },
+    Part {
+        report: "maps",
+        title: "Map operations",
+        rows: 3,
+        without: &["pid", "file", "nearest_line", "offset", "estimated_tlb_pct"],
+    },
     Part { report: "hooks", title: "Hooks, with their dispatch", rows: 3, without: &["programs"] },
     Part { report: "syscalls", title: "bpf() calls", rows: 2, without: &[] },
 ];

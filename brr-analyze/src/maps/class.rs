@@ -25,8 +25,14 @@ const ALLOCATES: &[&str] = &[
 /// These do nearly all their own work under a bucket's lock, with interrupts off. A timer's
 /// samples of that stretch land where it ends, which may be inlined in them.
 const HOLDS_LOCK: &[&str] = &[
-    "*htab_*update_elem*",
-    "*htab_*delete_elem",
+    "htab_map_update_elem*",
+    "htab_percpu_map_update_elem",
+    "__htab_percpu_map_update_elem",
+    "htab_lru_map_update_elem",
+    "htab_lru_percpu_map_update_elem",
+    "__htab_lru_percpu_map_update_elem",
+    "htab_map_delete_elem",
+    "htab_lru_map_delete_elem",
     "trie_update_elem",
     "trie_delete_elem",
     "__bpf_ringbuf_reserve",
@@ -46,7 +52,7 @@ const CLASSES: &[(&str, &[&str])] = &[
     (SEARCH, &[
         "lookup_elem_raw", "lookup_nulls_elem_raw", "memcmp", "__pi_memcmp", "bcmp",
         "*longest_prefix_match", "*_lookup_elem*", "*_get_next_key", "*_storage_lookup",
-        "rhtab_key_cmp*",
+        "rhtab_key_cmp*", "*_storage_get*", "*_map_redirect",
     ]),
 ];
 

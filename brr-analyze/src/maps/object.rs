@@ -71,8 +71,13 @@ impl Object {
         Ok(Self { functions })
     }
 
-    pub fn has(&self, function: &str) -> bool {
-        self.functions.contains_key(function)
+    /// Whether it has a function of this name and from the same source file, in whichever build.
+    pub fn has(&self, function: &str, recorded: &[Line]) -> bool {
+        let mut last_lines =
+            self.functions.get(function).into_iter().flatten().filter_map(|lines| lines.last());
+        last_lines.any(|(last, _)| {
+            recorded.iter().any(|line| file_name(&line.file) == file_name(&last.file))
+        })
     }
 
     /// The chain, innermost first, at each recorded line of a function; `None` if the object's

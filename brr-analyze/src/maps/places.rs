@@ -1,9 +1,9 @@
 //! The source line of an instruction, and the line of the enclosing function that led to it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use brr_format::Recording;
 use brr_format::tables::{Function, Line};
 
@@ -50,31 +50,32 @@ impl Places {
         Self { lines, chains: HashMap::new() }
     }
 
-    /// Takes the chains of each program that the object was compiled into. All of a program's
-    /// functions must agree with it, so that another build of it is not believed in part.
+    /// Takes the chains of each program that was loaded from the object. The recording may hold
+    /// other builds of a program too, but an object of which a program fits none is another build.
     fn adopt(&mut self, object: &Object, functions: &[Function]) -> Result<()> {
-        let (mut adopted, mut differing) = (false, None);
-        for entry in functions.iter().filter(|f| f.subprogram == Some(0) && object.has(&f.name)) {
-            let parts = functions.iter().filter(|function| function.prog_id == entry.prog_id);
-            let chains = parts.map(|function| {
-                let lines = self.lines.get(&function.function_id);
-                let chains = lines.and_then(|lines| object.chains(&function.name, lines));
-                chains.map(|chains| (function.function_id, chains)).ok_or(&function.name)
-            });
-            match chains.collect::<Result<Vec<_>, _>>() {
-                Ok(chains) => {
-                    self.chains.extend(chains);
-                    adopted = true;
-                }
-                Err(name) => differing = Some(name),
-            }
+        let lines = |function: &Function| {
+            self.lines.get(&function.function_id).map_or(&[][..], Vec::as_slice)
+        };
+        let mut fitted = BTreeMap::<_, bool>::new();
+        for entry in
+            functions.iter().filter(|f| f.subprogram == Some(0) && object.has(&f.name, lines(f)))
+        {
+            let parts = functions.iter().filter(|part| part.prog_id == entry.prog_id);
+            let chains =
+                parts.map(|part| Some((part.function_id, object.chains(&part.name, lines(part))?)));
+            let chains = chains.collect::<Option<Vec<_>>>();
+            *fitted.entry(&entry.name).or_default() |= chains.is_some();
+            self.chains.extend(chains.into_iter().flatten());
         }
-        match differing {
-            _ if adopted => Ok(()),
-            Some(name) => bail!(
+        ensure!(
+            !fitted.is_empty(),
+            "none of its programs is in the recording with line information"
+        );
+        match fitted.into_iter().find(|(_, fits)| !fits) {
+            Some((name, _)) => bail!(
                 "its {name} has other source lines than the recorded one; give the build that was loaded"
             ),
-            None => bail!("none of its programs is in the recording"),
+            None => Ok(()),
         }
     }
 

@@ -6,7 +6,7 @@ use super::class::class;
 use super::places::Places;
 use super::sites::{Caller, Site, Sites};
 use crate::attribution::{Owner, Stack};
-use crate::code::helpers::{is_named, map_helper};
+use crate::code::helpers::{FOR_EACH, UNKNOWN, is_named, map_helper};
 use crate::session::{Session, derived};
 
 derived! {
@@ -63,12 +63,12 @@ derived! {
 }
 
 /// Operations that call the program back.
-const CALLS_BACK: [&str; 2] = ["for_each", "drain"];
+const CALLS_BACK: [&str; 2] = [FOR_EACH, "drain"];
 /// The map functions that only `bpf()` calls.
 const FROM_USER_SPACE: [(&str, &str); 3] = [
     ("*_get_next_key", "next_key"),
-    ("*map_*_batch", "batch"),
-    ("*lookup_and_delete_elem", "lookup_and_delete"),
+    ("*map_lookup_batch", "lookup"),
+    ("*map_lookup_and_delete_*", "lookup_and_delete"),
 ];
 
 fn stack_maps(session: &Session) -> Result<Vec<StackMap>> {
@@ -141,7 +141,7 @@ fn check(site: Option<Site>, callees: &[&str]) -> Option<Site> {
             let other = operations.find(|operation| *operation != site.operation);
             Some(other.map_or(site, Site::unknown))
         }
-        Some(site) => Some(site),
-        None => operations.next().map(Site::unknown),
+        Some(site) if site.operation != UNKNOWN => Some(site),
+        _ => operations.next().map(Site::unknown).or(site),
     }
 }

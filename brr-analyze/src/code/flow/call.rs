@@ -78,7 +78,9 @@ impl Walk<'_> {
             let [first, _, third, fourth, _] = given.clone();
             let other = || Value::from(Pointer::Foreign);
             let arguments = match helper {
-                "bpf_for_each_map_elem" => {
+                _ if helpers::map_helper(helper)
+                    .is_some_and(|it| it.operation == helpers::FOR_EACH) =>
+                {
                     let value = first.follow(|pointer| match pointer {
                         Pointer::Map(origin) => Some(Pointer::Into(origin)),
                         _ => None,

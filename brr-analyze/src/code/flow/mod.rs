@@ -10,7 +10,7 @@ mod value;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::bpf::{self, Instruction};
+use super::bpf::{self, Instruction, Operand};
 use super::program::Program;
 use state::State;
 pub use value::Origin;
@@ -19,7 +19,10 @@ use value::{Pointer, Value};
 /// The work allowed for each instruction of a program. A unit is a step, or a value copied, so
 /// this bounds memory as well as time.
 const BUDGET_PER_INSTRUCTION: usize = 2_000;
-const MAX_BUDGET: usize = 20_000_000;
+const MIN_BUDGET: usize = 200_000;
+const MAX_BUDGET: usize = 40_000_000;
+/// Each map found at an instruction is kept, and may become a row.
+const COST_OF_FINDING: usize = 64;
 
 /// An instruction: the index of its function, and its index in that.
 pub type Site = (usize, usize);
@@ -49,6 +52,13 @@ pub fn analyze(program: &Program) -> Findings {
 
 struct OverBudget;
 
+/// The basic blocks of a function, by their first instruction.
+struct Blocks {
+    states: HashMap<usize, State>,
+    /// Those whose state has grown since they were walked.
+    pending: BTreeSet<usize>,
+}
+
 struct Walk<'a> {
     program: &'a Program,
     follow_calls: bool,
@@ -69,7 +79,7 @@ impl<'a> Walk<'a> {
         Self {
             program,
             follow_calls,
-            budget: size.saturating_mul(BUDGET_PER_INSTRUCTION).min(MAX_BUDGET),
+            budget: size.saturating_mul(BUDGET_PER_INSTRUCTION).clamp(MIN_BUDGET, MAX_BUDGET),
             joins: functions.iter().map(|function| joins(&function.instructions)).collect(),
             arena: arena.and_then(|(map_id, _)| u32::try_from(*map_id).ok()),
             callers: Vec::new(),
@@ -100,10 +110,9 @@ impl<'a> Walk<'a> {
         let instructions = &self.program.functions[function].instructions;
         let mut uses = Uses::new();
         let mut exit: Option<State> = None;
-        let mut states = HashMap::from([(0, entry)]);
-        let mut pending = BTreeSet::from([0]);
-        while let Some(mut index) = pending.pop_first() {
-            let mut state = states[&index].clone();
+        let mut blocks = Blocks { states: [(0, entry)].into(), pending: [0].into() };
+        while let Some(mut index) = blocks.pending.pop_first() {
+            let mut state = blocks.states[&index].clone();
             self.spend(state.size())?;
             let mut successors = Vec::new();
             while let Some(&instruction) = instructions.get(index) {
@@ -111,6 +120,16 @@ impl<'a> Walk<'a> {
                 self.step((function, index), instruction, &mut state, &mut uses)?;
                 match instruction {
                     Instruction::Jump(jump) => successors.extend(bpf::target(index, jump)),
+                    Instruction::Branch { op: bpf::EQUAL, wide: true, left, right, jump }
+                        if right == Operand::Immediate(0) && state.get(left).may_point() =>
+                    {
+                        // What a failed lookup returns is no element, so it must not meet the
+                        // inner map that the other path loads from one.
+                        let mut null = state.clone();
+                        null.set(left, Value::Constant(0));
+                        self.reach(&mut blocks, bpf::target(index, jump), &null)?;
+                        successors.push(index + 1);
+                    }
                     Instruction::Branch { jump, .. } => {
                         successors.extend(bpf::target(index, jump).into_iter().chain([index + 1]));
                     }
@@ -128,17 +147,28 @@ impl<'a> Walk<'a> {
                 }
                 break;
             }
-            for next in successors {
-                self.spend(state.size())?;
-                if states.get_mut(&next).is_none_or(|known| known.absorb(&state)) {
-                    states.entry(next).or_insert_with(|| state.clone());
-                    pending.insert(next);
-                }
-            }
+            self.reach(&mut blocks, successors, &state)?;
         }
         step::absorb_inlined(&mut uses, instructions);
+        self.spend(uses.values().map(|found| found.maps.len() * COST_OF_FINDING).sum())?;
         self.findings[function].insert(self.callers.clone(), uses);
         Ok(exit)
+    }
+
+    fn reach(
+        &mut self,
+        blocks: &mut Blocks,
+        starts: impl IntoIterator<Item = usize>,
+        state: &State,
+    ) -> Result<(), OverBudget> {
+        for start in starts {
+            self.spend(state.size())?;
+            if blocks.states.get_mut(&start).is_none_or(|known| known.absorb(state)) {
+                blocks.states.entry(start).or_insert_with(|| state.clone());
+                blocks.pending.insert(start);
+            }
+        }
+        Ok(())
     }
 }
 

@@ -94,10 +94,10 @@ pub fn is_kernel_address(value: u64) -> bool {
     (0xf000_0000_0000_0000..0xffff_ffff_ff00_0000).contains(&value)
 }
 
-/// The decoders mark the instruction that sets the frame pointer. A call before it is that of an
-/// attached trampoline, and what follows it saves registers.
+/// The decoders mark the instructions that copy the stack pointer. A call before them is that of
+/// an attached trampoline, and what follows them saves registers.
 fn mark_prologue(natives: &mut [Native]) {
-    let Some(frame) = natives.iter().position(|native| native.shape == Shape::Prologue) else {
+    let Some(frame) = natives.iter().rposition(|native| native.shape == Shape::Prologue) else {
         return;
     };
     let saves = |native: &&Native| matches!(native.shape, Shape::Other | Shape::Prologue);

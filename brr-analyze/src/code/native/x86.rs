@@ -37,7 +37,8 @@ fn shape(instruction: &Instruction) -> Shape {
         (_, Int3) => Shape::Rest,
         // A tail call pops its counter there, whether it then jumps directly or not.
         (_, Pop) if first == Register::RAX => Shape::TailCall,
-        (_, Mov) if (first, second) == (Register::RBP, Register::RSP) => Shape::Prologue,
+        // Into the frame pointer, or to point at the counter of tail calls.
+        (_, Mov) if second == Register::RSP => Shape::Prologue,
         (_, Push | Pop | Cmp | Test | Div | Idiv) => Shape::Other,
         (_, Xchg) if in_memory(0) => Shape::Atomic,
         _ if instruction.has_lock_prefix() => Shape::Atomic,
@@ -87,6 +88,7 @@ pub fn text(code: &[u8], offset: usize) -> String {
     options.set_hex_suffix("");
     options.set_uppercase_hex(false);
     options.set_branch_leading_zeros(false);
+    options.set_signed_immediate_operands(true);
     options.set_show_branch_size(false);
     options.set_space_after_operand_separator(true);
     let mut text = String::new();
