@@ -8,7 +8,7 @@ use std::hash::Hash;
 
 use super::Recording;
 use super::ids::Id;
-use super::member::{BATCH_ROWS, integers, is_measurement};
+use super::member::{integers, is_measurement};
 use super::window::filter;
 use crate::tables::{
     self, Adjustment, Frame, Function, Link, MapSlot, Owner, Program, ProgramMap, SpanProbe,
@@ -53,7 +53,7 @@ pub(super) fn prune(recording: &mut Recording, future: Future) -> Result<HashSet
     }
     let later = recording.rows::<Program>()?.into_iter().filter(|row| !in_force(row.load_ns));
     gone.extend(later.map(|program| (PROGRAM, program.prog_id)));
-    set(recording, &unloads)?;
+    recording.set(&unloads)?;
 
     let mut slots = recording.rows::<MapSlot>()?;
     slots.retain(|slot| in_force(slot.time_ns) && !gone.contains(&(MAP, slot.map_id)));
@@ -61,12 +61,12 @@ pub(super) fn prune(recording: &mut Recording, future: Future) -> Result<HashSet
     slots.retain(|slot| slot.time_ns >= start_ns || slot.prog_id.or(slot.inner_map_id).is_some());
     used.extend(slots.iter().filter_map(|slot| Some((PROGRAM, slot.prog_id?))));
     used.extend(slots.iter().filter_map(|slot| Some((MAP, slot.inner_map_id?))));
-    set(recording, &slots)?;
+    recording.set(&slots)?;
 
     let mut adjustments = recording.rows::<Adjustment>()?;
     adjustments.retain(|row| in_force(row.time_ns));
     drop_superseded(&mut adjustments, start_ns, |row| (row.time_ns, row.setting.clone()));
-    set(recording, &adjustments)?;
+    recording.set(&adjustments)?;
 
     code(recording, future, &mut used, &mut gone)?;
     for row in recording.rows::<ProgramMap>()? {
@@ -89,7 +89,7 @@ pub(super) fn prune(recording: &mut Recording, future: Future) -> Result<HashSet
         newer -= 1;
         newer < spare || used.contains(&("tid", thread.tid)) || used.contains(&("pid", thread.tid))
     });
-    set(recording, &threads)?;
+    recording.set(&threads)?;
     Ok(gone)
 }
 
@@ -189,8 +189,4 @@ fn drop_superseded<R, K: Eq + Hash>(
         time_ns >= start_ns || seen.insert(key)
     });
     rows.reverse();
-}
-
-fn set<R: Row>(recording: &mut Recording, rows: &[R]) -> Result<(), Error> {
-    recording.replace(R::TABLE, rows.chunks(BATCH_ROWS).map(|rows| Ok(R::to_batch(rows))))
 }

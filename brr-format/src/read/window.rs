@@ -5,11 +5,11 @@ use std::ops::RangeInclusive;
 use arrow_array::{BooleanArray, RecordBatch};
 use arrow_select::filter::filter_record_batch;
 
-use super::member::{INTERVAL_ID, integers, is_measurement};
+use super::member::{BATCH_ROWS, INTERVAL_ID, integers, is_measurement};
 use super::prune::{self, Future};
 use super::{Member, Recording};
 use crate::tables::{self, Interval};
-use crate::{Error, Table};
+use crate::{Error, Row, Table};
 
 impl Recording {
     /// The intervals with these ids, as if only they had been recorded: the start and the end are
@@ -69,6 +69,11 @@ impl Recording {
         let name = first.unwrap_or_else(|| format!("{}/0.parquet", table.name));
         self.members.insert(table.name, encode(name, table, batches)?.into_iter().collect());
         Ok(())
+    }
+
+    /// The same, from rows.
+    pub fn set<R: Row>(&mut self, rows: &[R]) -> Result<(), Error> {
+        self.replace(R::TABLE, rows.chunks(BATCH_ROWS).map(|rows| Ok(R::to_batch(rows))))
     }
 
     pub(super) fn start_at(&mut self, start_ns: i64) {
