@@ -90,6 +90,11 @@ impl Session {
         &self.filters
     }
 
+    /// The ids of the intervals that `--from` and `--to` leave.
+    pub fn window(&self) -> Option<&RangeInclusive<i64>> {
+        self.window.as_ref()
+    }
+
     /// Every program, whatever the filters. One without a name is called after its tag.
     pub fn programs(&self) -> &[Program] {
         &self.programs

@@ -36,7 +36,7 @@ pub(super) enum Future {
 /// Returns the ids that are no longer defined.
 pub(super) fn prune(recording: &mut Recording, future: Future) -> Result<HashSet<Id>, Error> {
     let (start_ns, end_ns) = (recording.manifest.start_ns, recording.end_ns);
-    let in_force = |time_ns: i64| future == Future::Open || time_ns <= end_ns;
+    let in_force = |time_ns: i64| future == Future::Open || time_ns < end_ns;
     let mut used = HashSet::new();
     for table in tables::all().filter(|table| is_measurement(table)) {
         collect(recording, table, &mut used)?;

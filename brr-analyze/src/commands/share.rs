@@ -1,5 +1,0 @@
-//! The `share` command.
-
-use super::Subcommand;
-
-pub const COMMANDS: &[Subcommand] = &[];

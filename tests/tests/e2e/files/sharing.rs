@@ -1,0 +1,175 @@
+//! What `share` removes, on a synthetic recording with a secret wherever one can be.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use anyhow::Result;
+use brr_format::manifest::Unavailable;
+use brr_format::tables::{
+    Call, Code, Frame, Function, Line, Link, Owner, Sample, SpanProbe, Thread,
+};
+use brr_format::{Manifest, Rows};
+use brr_tests::{Folder, binary};
+
+use super::answers::{answer, contents, holds};
+use super::{Test, assert_refused, synthetic};
+
+pub const TESTS: &[Test] = &[
+    ("no_planted_secret_is_shared", secrets),
+    ("a_key_repeats_and_explains_pseudonyms", keys),
+    ("sharing_replaces_no_file_unasked", outputs),
+];
+
+const ADDRESS: u64 = 0xffff_9a1b_2c3d_4e50;
+const SECRETS: [&str; 15] = [
+    "secrethost",
+    "secret.example",
+    "secret-argument",
+    "secret-note",
+    "secret-daemon",
+    "secret-thread",
+    "secret-pin",
+    "secret.slice",
+    "secret0",
+    "secret-home",
+    "secret-other",
+    "secret-binary",
+    "secret_symbol",
+    "secret_timed",
+    "secret-remark",
+];
+
+fn plant(rows: &mut Rows) {
+    let some = |text: &str| Some(text.to_owned());
+    let address = ADDRESS.cast_signed();
+    rows.of::<Owner>()[0].process = some("secret-daemon");
+    let pin = Owner { prog_id: 10, relation: "pin".into(), ..Default::default() };
+    rows.push(Owner { path: some("/sys/fs/bpf/secret-pin"), ..pin });
+    let thread = &mut rows.of::<Thread>()[0];
+    (thread.name, thread.cgroup) = (some("secret-thread"), some("/secret.slice"));
+    let link = &mut rows.of::<Link>()[0];
+    (link.interface, link.cgroup) = (some("secret0"), some("/secret.slice"));
+    (link.binary_path, link.symbol) = (some("/opt/secret-binary"), some("secret_symbol"));
+    link.target = Some(format!("{ADDRESS:#x}"));
+    rows.push(SpanProbe {
+        kind: "function".into(),
+        user_name: some("secret_timed"),
+        binary: some("/opt/secret-binary"),
+        file: some("C:\\secret-home\\main.c"),
+        notes: some("secret-remark"),
+        ..Default::default()
+    });
+    // Two files with one name, and the same line in each.
+    for (line, folder) in rows.of::<Line>().iter_mut().zip(["secret-home", "secret-other"]) {
+        (line.file, line.line, line.source) =
+            (format!("/{folder}/util.h"), 1, some("kept_text();"));
+    }
+
+    let wide = ADDRESS.to_le_bytes();
+    let translated = [&[0x18, 1, 0, 0], &wide[..4], &[0; 4], &wide[4..], &[0x95, 0, 0, 0], &[0; 4]];
+    rows.push(Code {
+        function_id: 10,
+        first_instruction: Some(0),
+        translated: Some(translated.concat()),
+        native: Some([&[0x48, 0xbf], &wide[..], &[0xb8], b"KEPT", &[0xc3]].concat()),
+        address: Some(address),
+    });
+    let target = format!("{ADDRESS:#x}");
+    rows.push(Call { function_id: 10, byte_offset: Some(0), target, ..Default::default() });
+    let (kind, name) = ("unknown".into(), "[unknown]".into());
+    rows.push(Function { function_id: 3, kind, name, ..Default::default() });
+    rows.push(Frame { stack_id: 1, depth: 0, function_id: 3, byte_offset: address });
+    rows.of::<Sample>()[0].stack_id = 1;
+    rows.of::<Sample>()[1].data_address = Some(address);
+}
+
+fn write(folder: &Folder) -> Result<()> {
+    let mut manifest = Manifest { note: Some("secret-note".into()), ..synthetic::manifest() };
+    manifest.host.name = "secrethost.secret.example".into();
+    manifest.options.command_line = vec!["secret-argument".into()];
+    let reason = format!("On secrethost, /secret.slice and secret0 refused {ADDRESS:#x}.");
+    manifest.unavailable.push(Unavailable { feature: "spans".into(), reason });
+    let written = synthetic::edited(1, 2, &manifest, |flush, rows| {
+        if flush == 0 {
+            plant(rows);
+        }
+    });
+    Ok(fs::write(folder.path("x.brr"), written.bytes)?)
+}
+
+fn secrets(folder: &Folder) -> Result<()> {
+    write(folder)?;
+    let account = folder.analyze(&["share", "x.brr", "-o", "x.zip"])?.success()?;
+    for words in ["Removed", "Remains", "source text", "constants", "process (", "addresses"] {
+        assert!(account.contains(words), "{words}: {account}");
+    }
+    folder.analyze(&["share", "x.brr", "-o", "bare.zip", "--no-source"])?.success()?;
+    let [original, copy, bare] =
+        ["x.brr", "x.zip", "bare.zip"].map(|name| contents(folder, name).unwrap());
+
+    let (bytes, hex) = (ADDRESS.to_le_bytes(), format!("{ADDRESS:x}"));
+    let addresses = [&bytes[..4], &bytes[4..], hex.as_bytes()];
+    for secret in SECRETS.map(str::as_bytes).into_iter().chain(addresses) {
+        let found = [&original, &copy, &bare].map(|contents| holds(contents, secret));
+        assert_eq!(found, [true, false, false], "{}", secret.escape_ascii());
+    }
+    for source in ["kept_text", "KEPT"] {
+        assert_eq!(
+            [&copy, &bare].map(|contents| holds(contents, source)),
+            [true, false],
+            "{source}"
+        );
+    }
+    let lines = answer(folder, &["lines", "x.brr"])?;
+    assert_eq!(lines.iter().filter(|row| row.contains("util.h")).count(), 2);
+    assert_eq!(answer(folder, &["lines", "x.zip"])?, lines);
+    Ok(())
+}
+
+fn keys(folder: &Folder) -> Result<()> {
+    write(folder)?;
+    let host = |flags: &[&str]| {
+        folder
+            .analyze(&[&["share", "x.brr", "-o", "x.zip", "--force"], flags].concat())?
+            .success()?;
+        anyhow::Ok(brr_format::Recording::open(&folder.path("x.zip"))?.manifest().host.name.clone())
+    };
+    let keyed = host(&["--key", "key"])?;
+    assert_eq!(host(&["--key", "key"])?, keyed);
+    let key: serde_json::Value = serde_json::from_str(&folder.text("key")?)?;
+    assert_eq!(key["names"][&keyed], "secrethost.secret.example");
+    assert!(!holds(&contents(folder, "x.zip")?, key["secret"].as_str().unwrap()));
+    assert_eq!(fs::metadata(folder.path("key"))?.permissions().mode() & 0o777, 0o600);
+    assert_ne!(host(&[])?, keyed);
+    assert_eq!(host(&["--keep", "host"])?, "secrethost.secret.example");
+    assert!(!holds(&contents(folder, "x.zip")?, "secret-daemon"));
+
+    // A name in text that must stay is pointed out.
+    let mut manifest = synthetic::manifest();
+    manifest.host.name = "program_10".into();
+    fs::write(folder.path("y.brr"), synthetic::edited(1, 1, &manifest, |_, _| {}).bytes)?;
+    assert!(
+        folder.analyze(&["share", "y.brr", "-o", "y.zip"])?.stderr.contains("programs.name stays")
+    );
+    Ok(())
+}
+
+fn outputs(folder: &Folder) -> Result<()> {
+    write(folder)?;
+    folder.shell("echo precious >taken; ln -s taken link")?;
+    for (flags, words) in [
+        (&["-o", "taken"][..], "--force"),
+        (&["-o", "link", "--force"], "not a plain file"),
+        (&["-o", "./x.brr", "--force"], "itself"),
+        (&["-o", "nowhere/x.zip"], "no folder"),
+        (&["-o", "x.zip", "--key", "taken"], "not a key"),
+        (&["-o", "x.zip", "--key", "./x.zip"], "one file"),
+        (&["-o", "x.zip", "--max-size", "1kB"], "even the shortest"),
+    ] {
+        assert_refused(folder, &[&["share", "x.brr"], flags].concat(), words);
+    }
+    assert_eq!(folder.shell("ls -A; cat taken")?, "link\ntaken\nx.brr\nprecious\n");
+    folder.shell(&format!("'{}' share - -o - <x.brr >piped", binary("brr-analyze")?.display()))?;
+    assert!(brr_format::Recording::open(&folder.path("piped"))?.stop_reason().is_some());
+    Ok(())
+}
