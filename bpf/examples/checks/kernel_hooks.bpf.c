@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT OR Apache-2.0
-// Programs on kernel functions, which count their own runs. The LSM hook is on bpf(), and the
-// others are on getppid().
+// Programs on the kernel's side of bpf(), which count their own runs.
 #include "example.h"
 
 MAP(walked, ARRAY, __u32, __u32, 64);
@@ -16,7 +15,7 @@ MAP(walked, ARRAY, __u32, __u32, 64);
         return 0; \
     }
 
-COUNTED(on_fentry, "fentry/__x64_sys_getppid")
-COUNTED(on_fexit, "fexit/__x64_sys_getppid")
-COUNTED(on_kprobe, "kprobe/__x64_sys_getppid")
+COUNTED(on_fentry, "fentry/__x64_sys_bpf")
+COUNTED(on_fexit, "fexit/__x64_sys_bpf")
+COUNTED(on_kprobe, "kprobe/__x64_sys_bpf")
 COUNTED(on_lsm, "lsm/bpf")

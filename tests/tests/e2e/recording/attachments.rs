@@ -4,7 +4,7 @@ use anyhow::Result;
 use brr_tests::{Kernel, Run, Scenario};
 use libtest_mimic::Trial;
 
-use super::assert_says;
+use super::{assert_says, whole};
 
 const SCRIPT: &str = r#"
 if [ $KERNEL = host ]; then scale=20; else scale=1; fi
@@ -40,7 +40,7 @@ fn links(run: &Run, prog_id: i64) -> Result<brr_tests::Rows> {
 }
 
 fn copies(run: &Run) -> Result<()> {
-    let (workload, top) = (run.workload("links")?, run.report(&["top", "a.brr"])?);
+    let (workload, top) = (run.workload("links")?, whole(run, "top")?);
     for (number, id) in workload.prog_ids("xdp_tunnel").into_iter().enumerate() {
         let (program, link) = (top.find("prog_id", id), links(run, id)?.one());
         let interface = format!("rx{number}");
@@ -65,7 +65,7 @@ fn groups(run: &Run) -> Result<()> {
 }
 
 fn older_means(run: &Run) -> Result<()> {
-    let (workload, top) = (run.workload("netlink")?, run.report(&["top", "a.brr"])?);
+    let (workload, top) = (run.workload("netlink")?, whole(run, "top")?);
     for (program, hook_type, interface) in [("xdp_drop", "xdp", "rx0"), ("counted", "tc", "rx1")] {
         let id = workload.prog_id(program);
         let link = links(run, id)?.one();

@@ -4,18 +4,17 @@ use anyhow::Result;
 use brr_tests::{Kernel, Run, Scenario};
 use libtest_mimic::Trial;
 
-use super::assert_hot_line;
+use super::{assert_hot_line, whole};
 
+/// Each key of the walk takes two.
 const CALLS: i64 = 20_000;
 
-// The programs' own counts are read before the recording starts and after it ends.
+// The recorder calls bpf() too, so the programs' own counts, read later, are an upper bound.
 const SCRIPT: &str = r#"
-load hooks hold checks/kernel_hooks
+load hooks walk checks/kernel_hooks --map walked -n 10000
 load slots run checks/dispatcher --extend checks/extension -n 80000
-go hooks
 record a --stats always -F 997
-brr-workload syscalls -n 20000 >calls.out
-brr-workload walk xdp_tunnel --map peers -n 10000 >walk.out
+go hooks
 go slots
 stop a
 go hooks
@@ -30,11 +29,11 @@ pub fn trials() -> Vec<Trial> {
 
 fn subjects(run: &Run) -> Result<()> {
     let workload = run.workload("hooks")?;
-    let (top, hooks) = (run.report(&["top", "a.brr"])?, run.report(&["hooks", "a.brr"])?);
+    let (top, hooks) = (whole(run, "top")?, whole(run, "hooks")?);
     for (hook_type, prog_type, target) in [
-        ("fentry", "tracing", "__x64_sys_getppid"),
-        ("fexit", "tracing", "__x64_sys_getppid"),
-        ("kprobe", "kprobe", "__x64_sys_getppid"),
+        ("fentry", "tracing", "__x64_sys_bpf"),
+        ("fexit", "tracing", "__x64_sys_bpf"),
+        ("kprobe", "kprobe", "__x64_sys_bpf"),
         ("lsm", "lsm", "bpf"),
     ] {
         let name = format!("on_{hook_type}");
@@ -55,7 +54,7 @@ fn subjects(run: &Run) -> Result<()> {
 }
 
 fn extension(run: &Run) -> Result<()> {
-    let (workload, top) = (run.workload("slots")?, run.report(&["top", "a.brr"])?);
+    let (workload, top) = (run.workload("slots")?, whole(run, "top")?);
     let [dispatcher, extension] =
         ["dispatcher", "extension"].map(|name| top.find("prog_id", workload.prog_id(name)));
     assert!(extension.int("samples") > 5 * dispatcher.int("samples"), "{top:?}");

@@ -4,7 +4,7 @@ use anyhow::Result;
 use brr_tests::{Kernel, Run, Scenario};
 use libtest_mimic::Trial;
 
-use super::assert_hot_line;
+use super::{assert_hot_line, whole};
 
 const LOADS: usize = 60;
 const PROGRAM: &str = "a_daemons_reloaded_program";
@@ -65,7 +65,7 @@ fn reused_addresses(run: &Run) -> Result<()> {
     assert!(strays.is_empty(), "{strays:?}");
 
     // A program whose life the recorder slept through has no code, and says so by a null type.
-    let (top, lines) = (run.report(&["top", "a.brr"])?, run.report(&["lines", "a.brr"])?);
+    let (top, lines) = (whole(run, "top")?, whole(run, "lines")?);
     let ids = run.workload("churn")?.prog_ids(PROGRAM);
     let mut with_lines = 0;
     for (version, (example, text)) in VERSIONS.into_iter().enumerate() {
@@ -83,7 +83,7 @@ fn reused_addresses(run: &Run) -> Result<()> {
 }
 
 fn reloaded(run: &Run) -> Result<()> {
-    let lines = run.report(&["lines", "a.brr"])?;
+    let lines = whole(run, "lines")?;
     for (job, (example, text)) in ["old", "new"].into_iter().zip(VERSIONS) {
         let id = run.workload(job)?.prog_id(PROGRAM);
         assert_hot_line(&lines.with("prog_id", id), example, text)?;
@@ -92,7 +92,7 @@ fn reloaded(run: &Run) -> Result<()> {
 }
 
 fn runs(run: &Run) -> Result<()> {
-    let top = run.report(&["top", "a.brr"])?;
+    let top = whole(run, "top")?;
     let late = top.find("prog_id", run.workload("late")?.prog_id("counted"));
     assert_eq!((late.int("runs"), late.text("runs_basis")), (4321, "exact"));
 

@@ -10,8 +10,10 @@ mod profile;
 mod refusals;
 mod workloads;
 
+use std::fs;
+
 use anyhow::{Context, Result};
-use brr_tests::{Row, Rows, repository};
+use brr_tests::{Row, Rows, Run, repository};
 use libtest_mimic::Trial;
 
 pub fn trials() -> Vec<Trial> {
@@ -29,11 +31,22 @@ pub fn trials() -> Vec<Trial> {
     groups.into_iter().flatten().collect()
 }
 
+/// A report on all of `a.brr`. Many checks want the same one, so it is saved in the folder.
+fn whole(run: &Run, report: &str) -> Result<Rows> {
+    let name = format!("{report}.json");
+    if let Ok(rows) = run.text(&name).and_then(|json| Rows::parse(&json)) {
+        return Ok(rows);
+    }
+    let json = run.analyze(&[report, "a.brr", "--format", "json"])?.success()?;
+    fs::write(run.path(&name), &json)?;
+    Rows::parse(&json)
+}
+
 /// Asserts that over 90% of a program's samples in `lines` are on the line of an example that has
 /// this text, and gives that line's row.
-pub fn assert_hot_line(lines: &Rows, example: &str, text: &str) -> Result<Row> {
+fn assert_hot_line(lines: &Rows, example: &str, text: &str) -> Result<Row> {
     let file = format!("bpf/examples/{example}.bpf.c");
-    let source = std::fs::read_to_string(repository().join(&file))?;
+    let source = fs::read_to_string(repository().join(&file))?;
     let found = source.lines().zip(1..).find(|(line, _)| line.contains(text));
     let (line, number) = found.with_context(|| format!("{file} lacks `{text}`"))?;
 

@@ -6,6 +6,8 @@ use anyhow::Result;
 use brr_tests::{Kernel, Run, Scenario};
 use libtest_mimic::Trial;
 
+use super::whole;
+
 const BESIDE_PERF: &str = r#"
 load fixed run checks/long_names checks/hot_subprogram -n 80000
 load datapath run xdp_nat xdp_router tail_chain -n 1500000
@@ -56,7 +58,7 @@ pub fn trials() -> Vec<Trial> {
 
 fn shares(run: &Run) -> Result<()> {
     let mut ours = BTreeMap::new();
-    let top = run.report(&["top", "a.brr"])?;
+    let top = whole(run, "top")?;
     for job in ["fixed", "datapath"] {
         for (name, id) in run.workload(job)?.programs() {
             ours.insert(name, top.find("prog_id", id).float("cpu_pct"));
@@ -94,7 +96,7 @@ fn shares(run: &Run) -> Result<()> {
 fn programs_of(run: &Run, job: &str) -> Result<brr_tests::Rows> {
     let pid = run.text(&format!("{job}.pid"))?;
     let owned = run.sql("a.brr", &format!("select prog_id from owners where pid = {pid}"))?;
-    let top = run.report(&["top", "a.brr"])?;
+    let top = whole(run, "top")?;
     Ok(top.filter(|row| !owned.with("prog_id", row.int("prog_id")).is_empty()))
 }
 
@@ -119,7 +121,7 @@ fn bpftrace(run: &Run) -> Result<()> {
 }
 
 fn syscount(run: &Run) -> Result<()> {
-    let (programs, lines) = (programs_of(run, "syscount")?, run.report(&["lines", "a.brr"])?);
+    let (programs, lines) = (programs_of(run, "syscount")?, whole(run, "lines")?);
     for name in ["sys_enter", "sys_exit"] {
         let program = programs.find("program", name);
         assert!(program.int("runs") >= 500_000 && program.int("samples") > 0, "{program:?}");

@@ -6,7 +6,7 @@ use anyhow::Result;
 use brr_tests::{Kernel, Rows, Run, Scenario};
 use libtest_mimic::Trial;
 
-use super::{assert_hot_line, assert_says};
+use super::{assert_hot_line, assert_says, whole};
 
 // Work is by count, so that a loaded machine gives as many samples as an idle one.
 const SCRIPT: &str = r#"
@@ -43,11 +43,11 @@ pub fn trials() -> Vec<Trial> {
 /// The rows of a report that are of one program of a workload.
 fn of(run: &Run, report: &str, job: &str, program: &str) -> Result<Rows> {
     let id = run.workload(job)?.prog_id(program);
-    Ok(run.report(&[report, "a.brr"])?.with("prog_id", id))
+    Ok(whole(run, report)?.with("prog_id", id))
 }
 
 fn runs_are_exact(run: &Run) -> Result<()> {
-    let top = run.report(&["top", "a.brr"])?;
+    let top = whole(run, "top")?;
     for (job, program, runs) in [
         ("hot", "hot_line", 60_000),
         ("hot", "hot_subprogram", 60_000),
@@ -75,7 +75,7 @@ fn hot_lines(run: &Run) -> Result<()> {
 }
 
 fn names_and_shares(run: &Run) -> Result<()> {
-    let (workload, top) = (run.workload("names")?, run.report(&["top", "a.brr"])?);
+    let (workload, top) = (run.workload("names")?, whole(run, "top")?);
     let costs = ["light", "medium", "heavy"].map(|weight| {
         let name = format!("a_shared_prefix_{weight}");
         let row = top.find("prog_id", workload.prog_id(&name));
@@ -111,7 +111,7 @@ fn without_btf(run: &Run) -> Result<()> {
 }
 
 fn chain(run: &Run) -> Result<()> {
-    let (workload, top) = (run.workload("chain")?, run.report(&["top", "a.brr"])?);
+    let (workload, top) = (run.workload("chain")?, whole(run, "top")?);
     let ids = CHAIN.map(|program| workload.prog_id(program));
     for id in &ids[1..] {
         let stage = top.find("prog_id", *id);
@@ -128,7 +128,7 @@ fn chain(run: &Run) -> Result<()> {
     assert_eq!(slots.iter().map(|slot| slot.int("prog_id")).collect::<Vec<_>>(), ids[1..]);
 
     // Only the last stage uses an LRU hash, so no other may have its time.
-    let stacks = run.report(&["stacks", "a.brr"])?;
+    let stacks = whole(run, "stacks")?;
     let in_lru = |row: &brr_tests::Row| row.get("path").as_str().is_some_and(|p| p.contains("lru"));
     let ours = stacks.filter(|row| ids.contains(&row.int("prog_id")) && in_lru(row));
     let owners: BTreeSet<_> = ours.iter().map(|row| row.text("program")).collect();
@@ -142,7 +142,7 @@ fn cpu_unit(run: &Run) -> Result<()> {
     }
     // One thread cannot use more than one CPU, and it was running for most of its round.
     let row = of(run, "top", "names", "a_shared_prefix_heavy")?.one();
-    let duration_ns = run.report(&["info", "a.brr"])?.one().float("duration_ns");
+    let duration_ns = whole(run, "info")?.one().float("duration_ns");
     let cpu_ns = row.float("cpu_pct") / 100.0 * duration_ns;
     assert!((cpu_ns / row.float("cpu_ns") - 1.0).abs() < 0.01, "{row:?} in {duration_ns} ns");
     assert!(cpu_ns < run.workload("names")?.rounds().one().float("elapsed_ns"), "{row:?}");
@@ -150,13 +150,13 @@ fn cpu_unit(run: &Run) -> Result<()> {
 }
 
 fn totals(run: &Run) -> Result<()> {
-    let info = run.report(&["info", "a.brr"])?.one();
+    let info = whole(run, "info")?.one();
     assert_eq!(info.get("complete"), true);
-    let breakdown = run.report(&["breakdown", "a.brr"])?;
+    let breakdown = whole(run, "breakdown")?;
     assert_eq!(breakdown.sum("samples"), info.int("samples"));
     let in_programs = breakdown.with("category", "program").sum("samples");
-    assert_eq!(run.report(&["top", "a.brr"])?.sum("samples"), in_programs);
-    assert_eq!(run.report(&["lines", "a.brr"])?.sum("samples"), in_programs);
+    assert_eq!(whole(run, "top")?.sum("samples"), in_programs);
+    assert_eq!(whole(run, "lines")?.sum("samples"), in_programs);
 
     let said = run.captured("a")?.stderr;
     assert_says(said.lines().last().unwrap_or_default(), &["samples", "lost", "CPU"]);
@@ -182,7 +182,7 @@ fn stored(run: &Run) -> Result<()> {
 
     let query = "select event, count(distinct cpu) as cpus, sum(value) as total
                  from counter_deltas group by event";
-    let (counters, info) = (run.sql("a.brr", query)?, run.report(&["info", "a.brr"])?.one());
+    let (counters, info) = (run.sql("a.brr", query)?, whole(run, "info")?.one());
     let pmu: &[_] = if run.kernel == Kernel::Arm64 { &["cycles", "instructions"] } else { &[] };
     for &event in ["busy", "context-switches"].iter().chain(pmu) {
         let row = counters.find("event", event);
@@ -195,7 +195,7 @@ fn stored(run: &Run) -> Result<()> {
 fn duckdb(run: &Run) -> Result<()> {
     brr_tests::find_program("unzip")?;
     run.shell("unzip -qo a.brr -d unzipped")?;
-    let info = run.report(&["info", "a.brr"])?.one();
+    let info = whole(run, "info")?.one();
     let counts = run.duckdb(
         "select (select count(*) from 'unzipped/samples/*.parquet') as kept,
              (select sum(samples) from 'unzipped/sample_counts/*.parquet') as counted",
