@@ -1,6 +1,6 @@
 //! From the files on a command line to sessions.
 
-use std::io::{IsTerminal, Read};
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -57,13 +57,14 @@ impl Inputs {
 
 /// Opens one recording; `-` is standard input.
 pub fn read(path: &Path) -> Result<Recording> {
-    if path != Path::new("-") {
-        return Recording::open(path).with_context(|| format!("cannot open {}", path.display()));
-    }
-    ensure!(!std::io::stdin().is_terminal(), "- needs a recording piped to standard input");
-    let mut bytes = Vec::new();
-    std::io::stdin().read_to_end(&mut bytes).context("cannot read standard input")?;
-    Recording::from_bytes(bytes.into()).context("cannot open standard input")
+    let is_stdin = path == Path::new("-");
+    ensure!(
+        !is_stdin || !std::io::stdin().is_terminal(),
+        "- needs a recording piped to standard input"
+    );
+    let name = if is_stdin { "standard input".into() } else { path.display().to_string() };
+    let _progress = render::Progress::start(&name);
+    Recording::open(path).with_context(|| format!("cannot open {name}"))
 }
 
 /// The name that a mistyped one most likely stands for.

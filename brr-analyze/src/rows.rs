@@ -26,6 +26,8 @@ pub struct Column {
     pub unit: Option<String>,
     /// Tables show it only with `--wide`.
     pub detail: bool,
+    /// Tables drop it when short of room.
+    pub extra: bool,
 }
 
 /// One of [`Rows`].
@@ -85,7 +87,8 @@ impl Rows {
         self.query = Some(query);
         for column in &mut self.columns {
             if let Some(declared) = query.columns.iter().find(|c| c.name == column.name) {
-                (column.unit, column.detail) = (declared.unit.clone(), declared.detail);
+                column.unit = declared.unit.clone();
+                (column.detail, column.extra) = (declared.detail, declared.extra);
             }
         }
     }

@@ -116,6 +116,7 @@ const ROLES: &[(Role, &[&str])] = &[
         "__uprobe_perf_func", "uprobe_multi_link_handler", "uprobe_multi_link_ret_handler",
         "uprobe_prog_run", "bpf_prog_run_uprobe", "handle_swbp", "handle_syscall_uprobe",
         "__x64_sys_uprobe", "__x64_sys_uretprobe", "__do_sys_uprobe", "__do_sys_uretprobe",
+        "__ia32_sys_uprobe", "__ia32_sys_uretprobe", "__se_sys_uprobe", "__se_sys_uretprobe",
         "[uprobes]",
     ]),
     (Role::Dispatch(Hook::Trampoline), &[
@@ -184,6 +185,14 @@ pub fn traced(name: &str) -> Option<Traced<'_>> {
     } else {
         return None;
     })
+}
+
+/// Whether this dispatch code is also on the stack while the probed function itself runs, as a
+/// trampoline that calls it or a return address put in place of its own. Only its own
+/// instructions are dispatch, then.
+pub fn wraps_its_target(name: &str) -> bool {
+    name.starts_with("bpf_trampoline_")
+        || name.ends_with("_trampoline") && !name.starts_with("uprobe")
 }
 
 fn without_suffix(name: &str) -> &str {

@@ -11,9 +11,10 @@
 -- @column offset: Where there is no line: the call's return offset in the native code.
 -- @column kernel_function: The function called.
 -- @column cpu_pct: Its CPU time as a percentage of one CPU.
--- @column program_pct [% of prog]: The same as a percentage of the program's.
+-- @extra program_pct [% of prog]: The same as a percentage of the program's.
 -- @column samples: The samples in it and under it.
--- @column source: The text of the line.
+-- @extra leaf_function: The function under it that was running most, if that is not itself.
+-- @extra source: The text of the line.
 -- @detail function: The calling function of the program.
 -- @detail cpu_ns: Its CPU time.
 -- @limit 30
@@ -27,16 +28,23 @@ with calls as (
         case when $by = 'line' then line end as line,
         case when $by = 'line' and line is null then byte_offset end as place,
         case when $by = 'line' then source end as source,
-        kernel_function, cpu_pct, cpu_ns, weighted_period, samples,
+        kernel_function, leaf_function, cpu_pct, cpu_ns, weighted_period, samples,
         sum(weighted_period) over (partition by prog_id) as program_weight
     from stack_costs
     where category = 'program' and chosen(prog_id)
+), leaves as (
+    select *, sum(weighted_period) over (
+        partition by prog_id, function, file, line, place, kernel_function, leaf_function) as leaf_weight
+    from calls
+    where kernel_function is not null
 )
 select program, prog_id, file, line, place as "offset", kernel_function, sum(cpu_pct) as cpu_pct,
     case when prog_id is not null then 100 * sum(weighted_period) / nullif(max(program_weight), 0) end
         as program_pct,
-    sum(samples) as samples, min(source) as source, function, sum(cpu_ns) as cpu_ns
-from calls
-where kernel_function is not null
+    sum(samples) as samples,
+    nullif(first_value(leaf_function order by leaf_weight desc, leaf_function), kernel_function)
+        as leaf_function,
+    min(source) as source, function, sum(cpu_ns) as cpu_ns
+from leaves
 group by program, prog_id, function, file, line, place, kernel_function
 order by round(sum(weighted_period)) desc, prog_id, function, file, line, place, kernel_function

@@ -6,16 +6,16 @@
 --
 -- @column hook: The attach point. `test_run` is `BPF_PROG_TEST_RUN`, and `unknown:TYPE` is for
 --   programs that ran with no attachment that could be found.
--- @column programs: The names of the programs that it runs, and of those that they call.
+-- @extra programs: The names of the programs that it runs, and of those that they call.
 -- @column events: How often it ran its programs. Null where that was not counted.
 -- @column program_ns [/event]: The time in programs, per event.
 -- @column dispatch_ns [/event]: The time in dispatch, per event.
--- @column total_ns [/event]: Their sum: what an event is slowed by.
+-- @extra total_ns [/event]: Their sum: what an event is slowed by.
 -- @column cpu_pct: The CPU time of both, as a percentage of one CPU.
 -- @column samples: The samples behind it.
 -- @column note: What to know about the figures.
--- @detail program_cpu_pct [% of 1 CPU, programs]: The programs' part of `cpu_pct`.
--- @detail dispatch_cpu_pct [% of 1 CPU, dispatch]: The rest.
+-- @detail program_cpu_pct: The programs' part of `cpu_pct`.
+-- @detail dispatch_cpu_pct: The rest.
 -- @detail dispatch_samples: The samples in dispatch.
 -- @detail stats_ns [/event]: The time in programs by the kernel's statistics, per event. It includes
 --   part of the cost of measuring, and time with interrupts off, which a timer cannot sample.
@@ -84,12 +84,15 @@ with named as (
     left join gap_costs g on g.hook_id = n.hook_id
 )
 select hook, programs, case when counted then cast(round(events) as bigint) end as events,
-    program_ns / divisor as program_ns, dispatch_ns / divisor as dispatch_ns,
+    -- Among few samples, having none says nothing about a part.
+    case when samples >= 30 or samples > dispatch_samples then program_ns / divisor end as program_ns,
+    case when samples >= 30 or dispatch_samples > 0 then dispatch_ns / divisor end as dispatch_ns,
     (program_ns + dispatch_ns) / divisor as total_ns, program_pct + dispatch_pct as cpu_pct,
     cast(round(so_far + 1e-6) - round(so_far - samples + 1e-6) as bigint) as samples,
     nullif(concat_ws('; ',
+        case when divisor > 0 and samples < 30 then 'few samples' end,
         case when shared then 'split' end,
-        case when scaled then 'events scaled' when unloaded and counted then 'events are a lower bound' end,
+        case when scaled then 'events scaled' when unloaded and counted then 'events: lower bound' end,
         case when partly then 'has unrecorded programs' end
     ), '') as note,
     program_pct as program_cpu_pct, dispatch_pct as dispatch_cpu_pct,

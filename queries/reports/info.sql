@@ -19,7 +19,7 @@
 -- @column programs: The programs seen, without the recorder's own.
 -- @column maps: The maps seen.
 -- @column links: The attachments seen.
--- @column recorder_cpu_pct [% of 1 CPU, recorder]: The recorder's process, as a percentage of one CPU.
+-- @column recorder_cpu_pct: The recorder's process, as a percentage of one CPU.
 -- @column recorder_memory_bytes: The most memory that it had resident at the end of an interval.
 -- @column unavailable: What the recorder would have used, and why it could not.
 -- @column redactions: What was removed from this copy for sharing.

@@ -6,9 +6,9 @@
 -- @column name: The full name; for a link, its attach point.
 -- @column type: The type of program or map, or the kind of hook.
 -- @column size_bytes: A program's native code, or a map's memory by the kernel's account.
--- @column max_entries: A map's capacity; for a ring buffer, in bytes.
--- @column owner: The process that loaded a program, or else one that holds it, or else its pin.
--- @column related: A program's maps, a map's programs, or a link's program.
+-- @extra max_entries: A map's capacity; for a ring buffer, in bytes.
+-- @extra owner: The process that loaded a program, or else one that holds it, or else its pin.
+-- @extra related: A program's maps, a map's programs, or a link's program.
 -- @column gone_ns [after]: When it went away, from the start of the recording.
 -- @detail loaded_ns: When a program was loaded, from the start of the recording: negative if before.
 -- @detail attach: The hooks from which a program is reached.

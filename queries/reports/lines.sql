@@ -7,15 +7,15 @@
 -- @option by line|column = line: Give each line one row, or each place within a line.
 -- @column program: The program.
 -- @column prog_id: Its id.
--- @column function: The function of the program: its entry or a subprogram.
+-- @extra function: The function of the program: its entry or a subprogram.
 -- @column file: The source file.
 -- @column line: The line. In inlined code, that of the innermost function.
 -- @detail column: The column; of several, the costliest.
 -- @column offset: Where there is no line: the sampled offset in the function's native code.
 -- @column cpu_pct: Its CPU time as a percentage of one CPU.
--- @column program_pct [% of prog]: The same as a percentage of the program's.
+-- @extra program_pct [% of prog]: The same as a percentage of the program's.
 -- @column samples: The samples on the line and in kernel code that it called.
--- @column self_samples: Those in the program's own code.
+-- @extra self_samples: Those in the program's own code.
 -- @column map: The maps that it was using.
 -- @column source: The text of the line.
 -- @detail operation: What it was doing with those maps.
@@ -48,7 +48,7 @@ from lines
 order by round(weight) desc, samples desc, prog_id, function_id, file, line, col, place
 
 -- @note
-select 'rows without a file are of programs that have no BTF line information; compile with -g to get it'
+select 'programs without BTF line information have native offsets in place of lines'
 from stack_costs
-where category = 'program' and chosen(prog_id) and file is null
+where category = 'program' and chosen(prog_id) and file is null and function is not null
 limit 1

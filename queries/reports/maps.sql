@@ -9,18 +9,18 @@
 -- @column program: The program.
 -- @detail prog_id: Its id.
 -- @column process: The process that called bpf().
--- @column pid: Its id.
+-- @extra pid: Its id.
 -- @column map: The map, its candidates, or unknown.
 -- @detail map_id: Its id, where only one map is possible.
 -- @column map_type: Its type.
 -- @column size_bytes: Its memory.
--- @column estimated_tlb_pct [% of TLB, est.]: An estimate: its pages as a percentage of those that the TLB holds. It counts no misses.
+-- @extra estimated_tlb_pct [% of TLB, est.]: An estimate: its pages as a percentage of those that the TLB holds. It counts no misses.
 -- @column operation: What was done, such as lookup, update, or read through a value's pointer.
--- @column file: The source file.
+-- @extra file: The source file.
 -- @column line: The line. In inlined code, that of the innermost function.
--- @column nearest_line: For inlined code, the enclosing function's last line before it, which need not be the call.
+-- @extra nearest_line: For inlined code, the enclosing function's last line before it, which need not be the call.
 -- @column caller_line: With --object, in place of that: the enclosing function's line that made the call.
--- @column offset: Where the call or access starts in the function's native code.
+-- @extra offset: Where the call or access starts in the function's native code.
 -- @column cpu_pct: Its CPU time as a percentage of one CPU.
 -- @column samples: The samples in it.
 -- @column classes: The classes of work that take a tenth of it or more: hashing, search, copy, allocation, eviction, lock, access or other.

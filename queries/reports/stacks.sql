@@ -6,13 +6,13 @@
 -- @option line integer: Only the source lines of this number.
 -- @option file text: Only the source files whose path ends with this.
 -- @column program: The program.
--- @column prog_id: Its id.
+-- @extra prog_id: Its id.
 -- @column file: The source file.
 -- @column line: The line.
 -- @column offset: Where there is no line: the offset in the native code.
 -- @column cpu_pct: The CPU time here and under here, as a percentage of one CPU.
 -- @column total_samples: The samples behind it.
--- @column samples: Those that ended here.
+-- @extra samples: Those that ended here.
 -- @column call: The line's text, or the kernel function, indented by its depth.
 -- @detail depth: 0 for the line, 1 for a function that it called, and so on.
 -- @detail kernel_function: The function. Null for the line.
@@ -20,7 +20,7 @@
 -- @limit 50
 -- @empty No sample fell in a BPF program there.
 with roots as (
-    select stack_id, depth, program, prog_id, function, file, line, source, samples, cpu_pct,
+    select stack_id, coalesce(depth, 1) as depth, program, prog_id, function, file, line, source, samples, cpu_pct,
         weighted_period, case when line is null then byte_offset end as place,
         dense_rank() over (order by prog_id, function_id, file, line,
             case when line is null then byte_offset end) as root
@@ -50,7 +50,7 @@ with roots as (
 )
 select program, prog_id, file, line, place as "offset", sum(cpu_pct) as cpu_pct,
     sum(samples) as total_samples, sum(case when leaf then samples else 0 end) as samples,
-    case when level = 0 then coalesce(min(source), function) else repeat('  ', level) || name end as call,
+    case when level = 0 then coalesce(min(source), function, program) else repeat('  ', level) || name end as call,
     level as depth, name as kernel_function, path
 from placed
 group by sort_key, program, prog_id, function, file, line, place, level, name, path

@@ -11,7 +11,7 @@
 -- @column runs_per_second: How often it ran while statistics were on. Null where that was not counted.
 -- @column avg_ns [/run]: The average time of a run, by the kernel's statistics.
 -- @column samples: The samples behind `cpu_pct`.
--- @column bar: `cpu_pct`, against the highest.
+-- @extra bar: `cpu_pct`, against the highest.
 -- @detail runs: How often it ran, scaled to the step where statistics were on for part of it.
 -- @detail duration_ns: The step's length.
 -- @detail time_ns: Its start, on the recording's clock.

@@ -9,14 +9,14 @@
 -- @column program: The full name; in a group, that of the costliest.
 -- @column prog_id: The kernel's id. Null for a group of several.
 -- @column instances: How many programs the row has, with `--by`.
--- @column type: The program type.
+-- @extra type: The program type.
 -- @column cpu_pct: Its CPU time, with the kernel code that it called, as a percentage of one CPU.
 -- @column runs: How often it ran during the recording. Null where that was not counted.
 -- @column avg_ns [/run]: The average time of a run, by the kernel's statistics. It includes tail
 --   calls, extensions, and part of the cost of measuring.
 -- @column samples: The samples behind `cpu_pct`.
--- @column self_samples: Those in the program's own code.
--- @column attach: The hooks from which it is reached.
+-- @extra self_samples: Those in the program's own code.
+-- @extra attach: The hooks from which it is reached.
 -- @column note: What to know about `runs` and `avg_ns`.
 -- @detail runs_basis: `exact`, `scaled` or `lower_bound`; for null runs, the reason: `tail_called`,
 --   `freplace`, `not_selected`, `stats_off`, `unloaded` or `uncounted`.
@@ -35,8 +35,8 @@ with listed as (
         end as shared,
         -- A group's count is as weak as that of its weakest member.
         case
-            when r.runs_basis in ('lower_bound', 'unloaded', 'uncounted', 'not_selected') then 2
-            when r.runs_basis = 'scaled' then 1
+            when r.runs_basis = 'scaled' then 2
+            when r.runs_basis in ('lower_bound', 'unloaded', 'uncounted', 'not_selected') then 1
         end as doubt
     from program_runs r join program_lifetimes p on p.prog_id = r.prog_id
     where chosen(r.prog_id) and not p.recorder
@@ -54,8 +54,8 @@ with listed as (
         max(called_by) filter (where runs > 0) as called_by,
         case
             when count(runs) = 0 then min(runs_basis)
-            when max(doubt) = 2 then 'lower_bound'
-            when max(doubt) = 1 then 'scaled'
+            when max(doubt) = 2 then 'scaled'
+            when max(doubt) = 1 then 'lower_bound'
             else 'exact'
         end as runs_basis
     from listed
@@ -67,12 +67,12 @@ select shared as "group", program, case when instances = 1 then first_id end as 
     nullif(concat_ws('; ',
         case runs_basis
             when 'scaled' then 'runs scaled'
-            when 'lower_bound' then 'runs are a lower bound'
+            when 'lower_bound' then 'runs: lower bound'
             when 'tail_called' then 'tail-called'
             when 'freplace' then 'freplace extension'
             when 'not_selected' then 'not recorded'
-            when 'unloaded' then 'unloaded before counted'
-            when 'uncounted' then 'runs not counted'
+            when 'unloaded' then 'unloaded'
+            when 'uncounted' then 'no run counted'
         end,
         case calls when 'tail_call' then 'avg has tail calls' when 'freplace' then 'avg has extensions' end,
         case when called_by is not null and instances = 1 then 'direct runs only' end

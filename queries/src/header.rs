@@ -26,6 +26,8 @@ pub struct Column {
     pub meaning: String,
     /// Tables leave it out unless asked.
     pub detail: bool,
+    /// Tables leave it out when short of room.
+    pub extra: bool,
 }
 
 /// A flag of a report.
@@ -85,18 +87,19 @@ impl Query {
     fn apply(&mut self, tag: &str) -> Option<()> {
         let (word, rest) = tag.split_once(' ').unwrap_or((tag, ""));
         match word {
-            "column" | "detail" => {
+            "column" | "extra" | "detail" => {
                 let (head, meaning) = rest.split_once(": ")?;
                 let (name, unit) = match head.split_once(" [") {
                     Some((name, unit)) => (name, Some(unit.strip_suffix(']')?.into())),
                     None => (head, None),
                 };
-                let detail = word == "detail";
+                let (detail, extra) = (word == "detail", word == "extra");
                 self.columns.push(Column {
                     name: name.into(),
                     unit,
                     meaning: meaning.into(),
                     detail,
+                    extra,
                 });
             }
             "option" => self.parameters.push(parameter(rest)?),

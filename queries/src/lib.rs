@@ -12,6 +12,7 @@
 //! | tag | meaning |
 //! | --- | --- |
 //! | `@column NAME [UNIT]: MEANING` | A column. The endings `_ns`, `_pct` and `_bytes` choose how tables show it; the optional unit goes in their header. |
+//! | `@extra NAME [UNIT]: MEANING` | A column that a table drops when it is too wide, the last such first. |
 //! | `@detail NAME [UNIT]: MEANING` | A column that tables show only with `--wide`. |
 //! | `@option NAME TYPE = DEFAULT: HELP` | The flag `--NAME`, which the SQL reads as `$NAME`, with `_` for `-`. The type is `flag`, `integer`, `number`, `text`, `duration` (nanoseconds) or choices as in `a\|b`. With no default it may be null. |
 //! | `@limit N` | The rows that a table shows unless `--limit` is given. |

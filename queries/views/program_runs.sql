@@ -5,7 +5,8 @@
 -- @column runs: How often it ran. Null where that was not counted.
 -- @column runs_basis: `exact`, `scaled` (counted for part of the time) or `lower_bound` (it unloaded,
 --   and took its last counts with it). For null runs, the reason: `tail_called`, `freplace`,
---   `not_selected`, `stats_off`, `unloaded`, or `uncounted` (it has samples, yet the kernel counted no run).
+--   `not_selected`, `stats_off`, `unloaded`, or `uncounted` (the kernel counted no run, yet it has
+--   samples, or statistics were on for only part of the time).
 -- @column counted_runs: The runs that the kernel counted, unscaled.
 -- @column counted_ns: The time that it counted for them.
 -- @column avg_ns: The one over the other. It includes the programs that this one calls, and part of
@@ -48,7 +49,8 @@ with counts as (
             when coalesce(n.counted_runs, 0) = 0 and called_by = 'freplace' then 'freplace'
             when not stats then 'stats_off'
             when coalesce(n.counted_runs, 0) = 0 and p.unload_ns is not null then 'unloaded'
-            when n.counted_runs is null or n.counted_runs = 0 and c.samples > 0 then 'uncounted'
+            when n.counted_runs is null or n.counted_runs = 0 and (c.samples > 0 or n.scaled)
+                then 'uncounted'
             when n.scaled then 'scaled'
             when p.unload_ns is not null then 'lower_bound'
             else 'exact'

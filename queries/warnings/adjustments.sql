@@ -4,6 +4,8 @@ select 'the recorder changed ' || setting || ' to ' || last_value(value order by
     || case when count(*) > 1 then ' (the last of ' || count(*) || ' changes)' else '' end
     || ': ' || last_value(reason order by time_ns, value)
 from recording cross join adjustments
-where time_ns < to_ns or not windowed
+where (time_ns < to_ns or not windowed)
+    -- The warning about scaled run counts says this.
+    and setting <> 'stats'
 group by setting
 order by setting

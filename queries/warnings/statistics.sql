@@ -23,8 +23,8 @@ with timer as (
 )
 select unnest([
     case when scaled then
-        'run counts are scaled: statistics were on for ' || pretty(stats_pct, 'pct') || '% of the'
-        || ' time; --stats always counts every run' end,
+        'run counts are scaled estimates: to keep to its budget, the recorder had statistics on for '
+        || round(stats_pct, 1) || '% of the time; --stats always counts every run' end,
     example || case when programs > 1 then ' (and ' || (programs - 1) || ' more alike)' else '' end
         || '. A timer cannot sample code that runs with interrupts off, and statistics include time'
         || ' spent preempted, so the CPU share may be too low'

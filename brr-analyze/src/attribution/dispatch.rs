@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use brr_format::kernel_roles::{Hook as Kind, Role, Traced, traced};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::hooks::{Hook, Hooks, prefer};
 use super::{Stack, Stacks};
@@ -17,8 +17,8 @@ pub struct Dispatchers<'a> {
     paths: Vec<FxHashSet<i64>>,
     /// For each hook, whether the tracepoint function that leads to it is known.
     named: Vec<bool>,
-    /// The functions seen calling a program.
-    callers: FxHashSet<i64>,
+    /// The functions seen calling a program, and by return offset the hooks of those programs.
+    callers: FxHashMap<i64, FxHashMap<i64, FxHashSet<usize>>>,
 }
 
 impl<'a> Dispatchers<'a> {
@@ -27,12 +27,14 @@ impl<'a> Dispatchers<'a> {
             hooks: &hooks.all,
             paths: vec![FxHashSet::default(); hooks.all.len()],
             named: vec![false; hooks.all.len()],
-            callers: FxHashSet::default(),
+            callers: FxHashMap::default(),
         };
         for stack in stacks.iter() {
             let Some((prog_id, caller)) = stack.program_and_caller() else { continue };
             if caller < stack.context_len() {
-                found.callers.insert(stack.frames[caller].function_id);
+                let frame = &stack.frames[caller];
+                let sites = found.callers.entry(frame.function_id).or_default();
+                sites.entry(frame.byte_offset).or_default().extend(hooks.of(prog_id));
             }
             for depth in with_site(stack, stack.dispatch_chain(caller)) {
                 let is_named =
@@ -50,7 +52,13 @@ impl<'a> Dispatchers<'a> {
     pub fn is_at(&self, stack: Stack, depth: usize) -> bool {
         depth < stack.context_len()
             && (matches!(stack.role(depth), Role::Dispatch(_))
-                || self.callers.contains(&stack.frames[depth].function_id))
+                || self.callers.contains_key(&stack.frames[depth].function_id))
+    }
+
+    /// The hooks whose programs were seen called from the very place that the frame returns to.
+    pub fn entered_from(&self, stack: Stack, depth: usize) -> Option<&FxHashSet<usize>> {
+        let frame = stack.frames[..stack.context_len()].get(depth)?;
+        self.callers.get(&frame.function_id)?.get(&frame.byte_offset)
     }
 
     /// The hooks that these frames may be dispatching.

@@ -63,7 +63,11 @@ impl Hooks {
         let mut seen = BTreeSet::new();
         for stack in stacks.iter() {
             if let Some((prog_id, caller)) = stack.program_and_caller() {
-                let hook = stack.dispatch_chain(caller).last().and_then(|depth| stack.hook(depth));
+                // A probe on the program puts its trampoline between it and its dispatcher.
+                let probed =
+                    stack.hook(caller) == Some(Kind::Trampoline) && !attached.contains(&prog_id);
+                let chain = stack.dispatch_chain(caller + usize::from(probed));
+                let hook = chain.last().and_then(|depth| stack.hook(depth));
                 seen.insert((prog_id, hook == Some(Kind::TestRun)));
             }
         }

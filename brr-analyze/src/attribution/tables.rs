@@ -4,8 +4,8 @@ use anyhow::Result;
 use brr_format::tables::{Interval, Link};
 use rustc_hash::FxHashMap;
 
-use super::Owner;
 use super::hooks::{TEST_RUN, UNKNOWN, point_name};
+use super::{Attribution, Owner, Stack};
 use crate::session::{Derived, Session, derived};
 
 pub const TABLES: &[Derived] = &[
@@ -33,7 +33,7 @@ derived! {
         prog_id: Option<i64>,
         /// Its name.
         program: Option<String>,
-        /// The innermost of its functions.
+        /// The innermost of its functions. Null where the stack lacks the program's frame.
         function_id: Option<i64>,
         /// That function's name.
         function: Option<String>,
@@ -128,58 +128,77 @@ fn attribution(session: &Session) -> Result<Vec<Attributed>> {
     let mut rows = Vec::new();
     for ((stack, owner), verdict) in attribution.owners().zip(&attribution.verdicts) {
         let set = verdict.hook_set.map_or(&[][..], |set| &attribution.hook_sets.sets[set]);
-        let mut hooks = set.iter().map(|&hook| &attribution.hooks.all[hook]);
-        let mut row = Attributed {
+        let hooks = || set.iter().map(|&hook| &attribution.hooks.all[hook]);
+        let leaf_function = stack.function(0).name.clone();
+        let prog_id = match owner {
+            Owner::Program { depth } => stack.function(depth).prog_id,
+            Owner::Callee { prog_id } => Some(prog_id),
+            _ => None,
+        };
+        let program = prog_id.and_then(|id| programs.get(&id));
+        let row = Attributed {
             stack_id: stack.id,
-            stats_clock: owner == Owner::StatsClock,
-            leaf_function: stack.function(0).name.clone(),
-            hook: hooks.clone().next().filter(|_| set.len() == 1).map(|hook| hook.name.clone()),
-            hook_set_id: verdict.hook_set.map(|set| set as i64),
             category: match owner {
-                Owner::Program { .. } => "program",
-                Owner::Dispatch if hooks.all(|hook| hook.recorder) => "recorder",
+                _ if program.is_some_and(|program| program.recorder) => "recorder",
+                Owner::Program { .. } | Owner::Callee { .. } => "program",
+                Owner::Dispatch if hooks().all(|hook| hook.recorder) => "recorder",
                 Owner::StatsClock if our_stats => "recorder",
                 Owner::Dispatch | Owner::StatsClock => "dispatch",
                 Owner::Syscall => "bpf_syscall",
                 Owner::Nobody => "unattributed",
             },
+            stats_clock: owner == Owner::StatsClock,
+            prog_id,
+            program: program.map(|program| program.name.clone()),
+            kernel_function: matches!(owner, Owner::Callee { .. }).then(|| leaf_function.clone()),
+            leaf_function,
+            hook: hooks().next().filter(|_| set.len() == 1).map(|hook| hook.name.clone()),
+            hook_set_id: verdict.hook_set.map(|set| set as i64),
             ..Attributed::default()
         };
         for event in &session.recording().manifest().events {
-            row.event_id = event.event_id;
-            if let Owner::Program { depth } = owner {
-                let (function, precise) = (stack.function(depth), event.precise >= 2);
-                let program = function.prog_id.and_then(|id| programs.get(&id));
-                let code_offset = stack.code_offset(depth, precise);
-                let entry = attribution.lines.at(function.function_id, code_offset);
-                let line = entry.filter(|entry| entry.line > 0);
-                row = Attributed {
-                    category: if program.is_some_and(|p| p.recorder) {
-                        "recorder"
-                    } else {
-                        "program"
-                    },
-                    prog_id: function.prog_id,
-                    program: program.map(|program| program.name.clone()),
-                    function_id: Some(function.function_id),
-                    function: Some(function.name.clone()),
-                    depth: Some(depth as i64),
-                    byte_offset: Some(stack.frames[depth].byte_offset),
-                    code_offset: Some(code_offset),
-                    skid: depth == 0 && !precise,
-                    in_program: depth == 0,
-                    file: entry.map(|entry| entry.file.clone()),
-                    line: line.map(|line| line.line),
-                    col: line.map(|line| line.col).filter(|&col| col > 0),
-                    source: line.and_then(|line| Some(line.source.as_ref()?.trim().into())),
-                    kernel_function: depth.checked_sub(1).map(|d| stack.function(d).name.clone()),
-                    ..row
-                };
-            }
-            rows.push(row.clone());
+            let row = Attributed { event_id: event.event_id, ..row.clone() };
+            rows.push(match owner {
+                Owner::Program { depth } => {
+                    placed(row, attribution, stack, depth, event.precise >= 2)
+                }
+                _ => row,
+            });
         }
     }
     Ok(rows)
+}
+
+/// Adds where in its program the frame at `depth` is.
+fn placed(
+    row: Attributed,
+    all: &Attribution,
+    stack: Stack,
+    depth: usize,
+    precise: bool,
+) -> Attributed {
+    let (function, byte_offset) = (stack.function(depth), stack.frames[depth].byte_offset);
+    let code_offset = stack.code_offset(depth, precise);
+    let entry = all.lines.at(function.function_id, code_offset);
+    let line = entry.filter(|entry| entry.line > 0);
+    let called = all.callees.returning_to(function.function_id, byte_offset);
+    Attributed {
+        function_id: Some(function.function_id),
+        function: Some(function.name.clone()),
+        depth: Some(depth as i64),
+        byte_offset: Some(byte_offset),
+        code_offset: Some(code_offset),
+        skid: depth == 0 && !precise,
+        in_program: depth == 0,
+        file: entry.map(|entry| entry.file.clone()),
+        line: line.map(|line| line.line),
+        col: line.map(|line| line.col).filter(|&col| col > 0),
+        source: line.and_then(|line| Some(line.source.as_ref()?.trim().into())),
+        kernel_function: depth
+            .checked_sub(1)
+            .map(|inner| called.unwrap_or(&stack.function(inner).name).clone()),
+        ..row
+    }
 }
 
 fn program_hooks(session: &Session) -> Result<Vec<ProgramHook>> {

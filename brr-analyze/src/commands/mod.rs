@@ -86,8 +86,39 @@ pub fn run() -> Result<ExitCode> {
 
 #[cfg(test)]
 mod tests {
+    use brr_format::{Manifest, Recording, Writer};
+
+    use crate::report::Report;
+    use crate::rows::Rows;
+    use crate::session::{Filters, Session};
+
     #[test]
     fn no_two_flags_of_a_command_clash() {
         super::command().debug_assert();
+    }
+
+    #[test]
+    fn every_query_runs_on_an_empty_recording_and_documents_its_columns() {
+        let manifest =
+            Manifest { format_version: brr_format::FORMAT_VERSION, ..Manifest::default() };
+        let bytes = Writer::new(Vec::new(), &manifest).unwrap().finish(0, None).unwrap();
+        let recording = Recording::from_bytes(bytes.into()).unwrap();
+        let session = Session::new("empty", recording, &Filters::default()).unwrap();
+        let check = |query: &brr_queries::Query, rows: Rows| {
+            let mut found: Vec<_> = rows.columns.iter().map(|column| &column.name).collect();
+            let mut documented: Vec<_> = query.columns.iter().map(|column| &column.name).collect();
+            found.sort();
+            documented.sort();
+            assert_eq!(found, documented, "{}", query.name);
+        };
+        for view in brr_queries::folder("views") {
+            check(view, session.query(&format!("select * from {}", view.name)).unwrap());
+        }
+        for query in brr_queries::folder("reports") {
+            let report = Report::new(query).unwrap();
+            check(query, report.rows(&session).unwrap());
+            report.notes(&session).unwrap();
+            report.warnings(&session).unwrap();
+        }
     }
 }

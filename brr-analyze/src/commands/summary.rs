@@ -20,37 +20,15 @@ struct Part {
     report: &'static str,
     title: &'static str,
     rows: usize,
-    /// The report's columns that the summary has no room for.
-    without: &'static [&'static str],
 }
 
 const PARTS: &[Part] = &[
-    Part {
-        report: "top",
-        title: "Programs",
-        rows: 5,
-        without: &["type", "self_samples", "attach"],
-    },
-    Part {
-        report: "lines",
-        title: "Hottest lines",
-        rows: 5,
-        without: &["prog_id", "function", "program_pct", "self_samples"],
-    },
-    Part {
-        report: "helpers",
-        title: "Kernel functions under them",
-        rows: 3,
-        without: &["prog_id", "program_pct", "source"],
-    },
-    Part {
-        report: "maps",
-        title: "Map operations",
-        rows: 3,
-        without: &["pid", "file", "nearest_line", "offset", "estimated_tlb_pct"],
-    },
-    Part { report: "hooks", title: "Hooks, with their dispatch", rows: 3, without: &["programs"] },
-    Part { report: "syscalls", title: "bpf() calls", rows: 2, without: &[] },
+    Part { report: "top", title: "Programs", rows: 5 },
+    Part { report: "lines", title: "Hottest lines", rows: 5 },
+    Part { report: "helpers", title: "Kernel functions under them", rows: 3 },
+    Part { report: "maps", title: "Map operations", rows: 3 },
+    Part { report: "hooks", title: "Hooks, with their dispatch", rows: 3 },
+    Part { report: "syscalls", title: "bpf() calls", rows: 2 },
 ];
 
 fn command() -> Command {
@@ -114,7 +92,7 @@ fn write(out: &mut impl Write, session: &Session, output: &Output) -> Result<()>
             continue;
         }
         for column in &mut rows.columns {
-            column.detail |= part.without.contains(&column.name.as_str());
+            column.detail |= column.extra;
         }
         let more =
             if (1..all).contains(&limit) { format!("{limit} of {all}; ") } else { String::new() };

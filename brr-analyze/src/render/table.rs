@@ -9,8 +9,10 @@ use super::units::{cell, header};
 use crate::rows::{Rows, Value};
 
 const GAP: &str = "  ";
+/// Extra columns go before text is shortened below this width.
+const ROOMY_TEXT: usize = 32;
 /// Text is not shortened below this width, at which it would say nothing.
-const NARROWEST_TEXT: usize = 12;
+const NARROWEST_TEXT: usize = 10;
 
 pub(super) struct Table {
     columns: Vec<Cells>,
@@ -22,11 +24,12 @@ struct Cells {
     /// The header, then the rows.
     lines: Vec<String>,
     numeric: bool,
+    extra: bool,
     width: usize,
 }
 
 impl Table {
-    /// A report loses its details and its empty columns unless `wide`, and its numbers get
+    /// A report loses its details, and columns that are empty or repeat another, unless `wide`, and its numbers get
     /// units. The result of a user's own SQL is shown as it is.
     pub fn new(rows: &Rows, shown: &[Vec<Value>], wide: bool) -> Self {
         let is_report = rows.query.is_some();
@@ -45,8 +48,12 @@ impl Table {
             };
             let header = if is_report { header(column) } else { plain(&column.name).into() };
             let lines: Vec<_> = std::iter::once(header).chain(values().map(text)).collect();
+            let repeats = |earlier: &Cells| earlier.lines[1..] == lines[1..];
+            if is_report && !wide && !numeric && shown.len() > 1 && columns.iter().any(repeats) {
+                continue;
+            }
             let width = lines.iter().map(|line| line.width()).max().unwrap_or(0);
-            columns.push(Cells { lines, numeric, width });
+            columns.push(Cells { lines, numeric, extra: column.extra, width });
         }
         Self { may_turn: is_report && shown.len() == 1 && columns.len() > 12, columns }
     }
@@ -95,8 +102,14 @@ impl Table {
         self.columns.first().map_or(0, |column| column.lines.len())
     }
 
-    /// Narrows the widest text until the table fits. Numbers are never cut.
+    /// Drops extra columns, then narrows the widest text, until the table fits. Numbers are never cut.
     fn fit(&mut self, width: usize) {
+        let roomy = |column: &Cells| column.width.min(ROOMY_TEXT) + GAP.len();
+        while self.columns.iter().map(roomy).sum::<usize>() > width + GAP.len()
+            && let Some(last) = self.columns.iter().rposition(|column| column.extra)
+        {
+            self.columns.remove(last);
+        }
         for column in self.columns.iter_mut().filter(|column| !column.numeric) {
             column.width = column.width.min(width);
         }

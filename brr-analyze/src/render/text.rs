@@ -46,17 +46,26 @@ pub fn bold(text: &str) -> String {
     if super::is_styled(std::io::stdout()) { format!("\x1b[1m{text}\x1b[0m") } else { text.into() }
 }
 
-/// Cuts the end off text that is wider than `width`.
+/// Cuts text that is wider than `width`: a sentence at its end, and a name in its middle, since
+/// long names and paths tend to differ at the end.
 pub(super) fn shorten(text: &str, width: usize) -> Cow<'_, str> {
     if text.width() <= width {
         return text.into();
     }
-    let mut used = 1;
+    let room = width.saturating_sub(1);
+    let head_room = if text.contains(' ') { room } else { room / 2 };
+    let head = fitting(text.chars(), head_room);
+    let tail = fitting(text.chars().rev(), room - head_room);
+    head.into_iter().chain(['…']).chain(tail.into_iter().rev()).collect::<String>().into()
+}
+
+fn fitting(chars: impl Iterator<Item = char>, width: usize) -> Vec<char> {
+    let mut used = 0;
     let fits = |c: &char| {
         used += c.width().unwrap_or(0);
-        used <= width
+        used <= width && width > 0
     };
-    text.chars().take_while(fits).chain(['…']).collect::<String>().into()
+    chars.take_while(fits).collect()
 }
 
 /// Breaks text that starts at column `indent` into lines that start there too.
@@ -100,7 +109,8 @@ mod tests {
 
     #[test]
     fn wide_characters_count_double() {
-        assert_eq!(shorten("日本語です", 6), "日本…");
+        assert_eq!(shorten("日本語です", 6), "日…す");
+        assert_eq!(shorten("日本語 です", 6), "日本…");
         assert_eq!(shorten("日本語", 6), "日本語");
     }
 

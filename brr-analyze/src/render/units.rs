@@ -21,7 +21,11 @@ pub(super) fn header(column: &Column) -> String {
     let name = column.name.as_str();
     let (stem, unit) = match name.rsplit_once('_') {
         Some((stem, "ns" | "bytes")) => (stem, None),
+        Some(("prog", "id")) => ("id", None),
         Some(("cpu", "pct")) => return "% of 1 CPU".into(),
+        Some((stem, "pct")) if stem.ends_with("_cpu") => {
+            (&stem[..stem.len() - 4], Some("(% of 1 CPU)"))
+        }
         Some((stem, "pct")) => (stem, Some("%")),
         _ => (name, None),
     };

@@ -146,7 +146,7 @@ fn facts(session: &Session) -> Result<Vec<Facts>> {
         only_pids: joined(&options.pids, ","),
         only_cpus: joined(&options.cpus, ","),
         command_line: joined(&options.command_line, " "),
-        recorder_pid: None,
+        recorder_pid: manifest.recorder_pid,
         note: manifest.note.clone(),
         synthetic: manifest.synthetic.clone(),
         tool_version: manifest.tool_version.clone(),

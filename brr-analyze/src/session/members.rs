@@ -11,7 +11,7 @@ use datafusion::arrow::array::{
 use datafusion::arrow::compute::filter_record_batch;
 use datafusion::arrow::datatypes::{FieldRef, Int64Type, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::error::{DataFusionError, Result};
+use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::parquet::arrow::ProjectionMask;
@@ -110,14 +110,7 @@ impl TableProvider for Members {
 impl Partition {
     fn read(&self, number: usize) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
         let table = self.table.clone();
-        let member = &table.members[number];
-        let name = member.name.clone();
-        let damaged = move |error: &dyn std::error::Error| {
-            let error = brr_format::Error::Damaged(format!("{name}: {error}"));
-            DataFusionError::External(error.into())
-        };
-        let builder = ParquetRecordBatchReaderBuilder::try_new(member.data.clone())
-            .map_err(|error| damaged(&error))?;
+        let builder = ParquetRecordBatchReaderBuilder::try_new(table.members[number].data.clone())?;
         let wanted = |name: &str| {
             table.schema.column_with_name(name).is_some()
                 || table.window.is_some() && name == INTERVAL
@@ -130,11 +123,8 @@ impl Partition {
         });
         let groups = groups.map(|(index, _)| index).collect();
         let reader = builder.with_projection(columns).with_row_groups(groups);
-        let reader = reader.with_batch_size(BATCH_ROWS).build().map_err(|error| damaged(&error))?;
-        Ok(reader.map(move |batch| {
-            let batch = batch.map_err(|error| damaged(&error))?;
-            table.conform(batch).map_err(|error| damaged(&error))
-        }))
+        let reader = reader.with_batch_size(BATCH_ROWS).build()?;
+        Ok(reader.map(move |batch| table.conform(batch?)))
     }
 }
 

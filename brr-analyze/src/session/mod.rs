@@ -59,6 +59,8 @@ impl Session {
             config = config.with_target_partitions(1);
         }
         config.options_mut().sql_parser.map_string_types_to_utf8view = false;
+        // Further passes find next to nothing in our queries, and planning is most of a report's time.
+        config.options_mut().optimizer.max_passes = 1;
         let context = SessionContext::new_with_config(config);
         let mut programs: Vec<Program> = recording.rows()?;
         for program in programs.iter_mut().filter(|program| program.name.is_empty()) {

@@ -1,5 +1,50 @@
+//! The reports of `brr-analyze`: on made-up recordings whose answers are known, and on real ones.
+
+mod attribution;
+mod counts;
+mod hooks;
+mod live;
+mod output;
+mod scene;
+mod sql;
+
+use anyhow::Result;
+use brr_tests::{Row, Rows, trial};
 use libtest_mimic::Trial;
+use serde_json::{Value, json};
+
+type Test = (&'static str, fn() -> Result<()>);
+
+/// Lists test functions with their names.
+macro_rules! tests {
+    ($($test:ident),+ $(,)?) => {
+        pub const TESTS: &[super::Test] = &[$((stringify!($test), $test)),+];
+    };
+}
+use tests;
 
 pub fn trials() -> Vec<Trial> {
-    Vec::new()
+    let tests =
+        [attribution::TESTS, counts::TESTS, hooks::TESTS, output::TESTS, sql::TESTS].concat();
+    let tests = tests.into_iter().map(|(name, test)| trial(format!("reports::{name}"), test));
+    tests.chain(live::trials()).collect()
+}
+
+/// Asserts that these columns, named with spaces between, hold exactly these rows.
+#[track_caller]
+fn expect(rows: &Rows, columns: &str, expected: Value) {
+    let rounded = |value: &Value| match value.as_f64() {
+        Some(number) => json!((number * 1e6).round() / 1e6),
+        None => value.clone(),
+    };
+    let cells = |row: &Row| columns.split(' ').map(|column| rounded(row.get(column))).collect();
+    let found: Vec<Vec<Value>> = rows.iter().map(cells).collect();
+    let expected = expected.as_array().into_iter().flatten().filter_map(Value::as_array);
+    let expected: Vec<Vec<Value>> = expected.map(|row| row.iter().map(rounded).collect()).collect();
+    assert!(
+        found == expected,
+        "{columns}\n   found {}\nexpected {}",
+        json!(found),
+        json!(expected)
+    );
 }

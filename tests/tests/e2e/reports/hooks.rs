@@ -1,0 +1,103 @@
+//! Tying dispatch to attach points.
+
+use anyhow::Result;
+use brr_format::tables::Unload;
+use serde_json::json;
+
+use super::scene::{SECOND, START, Scene, busy_host};
+use super::{expect, tests};
+
+tests! {
+    a_hook_has_its_programs_and_its_dispatch_per_event,
+    dispatch_for_other_tools_is_not_counted,
+    dispatch_goes_by_callers_then_names_then_events,
+    figures_per_event_leave_out_what_an_unload_took,
+}
+
+fn a_hook_has_its_programs_and_its_dispatch_per_event() -> Result<()> {
+    let hooks = busy_host().folder()?.report(&["hooks", "a.brr"])?;
+    let expected = json!([
+        ["tracepoint:sys_enter", "count_calls", 1_000_000, 260, 200, 460],
+        ["test_run", "no_btf", 500_000, 100, 30, 65]
+    ]);
+    expect(&hooks, "hook programs events program_ns dispatch_ns samples", expected);
+    Ok(())
+}
+
+fn dispatch_for_other_tools_is_not_counted() -> Result<()> {
+    let mut scene = Scene::new();
+    scene.attached(1, "p", "tracepoint:sys_enter", 100);
+    scene.attached(2, "q", "fexit:vfs_read", 100);
+    scene.samples(1, "perf_trace_sys_enter syscall_trace_enter");
+    scene.samples(2, "bpf_trampoline_6442 vfs_read");
+    for stack in [
+        "exc_int3 asm_exc_int3",
+        "perf_trace_buf_alloc perf_trace_sched_switch __schedule",
+        "perf_trace_sys_exit syscall_exit_work",
+        "__traceiter_kfree kfree",
+        "bpf_trace_run2 __bpf_trace_sys_enter syscall_trace_enter",
+        "__seccomp_filter syscall_trace_enter",
+        "ext4_read vfs_read bpf_trampoline_6442 vfs_read",
+    ] {
+        scene.samples(4, stack);
+    }
+    let folder = scene.folder()?;
+    let expected = json!([["fexit:vfs_read", 2], ["tracepoint:sys_enter", 1]]);
+    expect(&folder.report(&["hooks", "a.brr"])?, "hook dispatch_samples", expected);
+    assert_eq!(
+        folder.report(&["breakdown", "a.brr"])?.find("category", "unattributed").int("samples"),
+        28
+    );
+    Ok(())
+}
+
+fn dispatch_goes_by_callers_then_names_then_events() -> Result<()> {
+    let mut scene = Scene::new();
+    for (prog_id, name, hook, site) in
+        [(1, "a", "kprobe:read", "read"), (2, "b", "kprobe:write", "write")]
+    {
+        scene.attached(prog_id, name, hook, 100);
+        scene.samples(1, &format!("{name} trace_call_bpf kprobe_dispatcher {site}"));
+        scene.samples(100 * prog_id as usize, &format!("kprobe_dispatcher {site}"));
+    }
+    scene.attached(3, "c", "raw_tracepoint:kfree", 100);
+    scene.attached(4, "d", "raw_tracepoint:kmalloc", 100);
+    scene.samples(50, "bpf_trace_run2 __bpf_trace_kfree kfree");
+    // Two programs at one point see the same events.
+    scene.attached(5, "e", "uprobe:f", 200);
+    scene.attached(6, "f", "uprobe:f", 200);
+    scene.attached(7, "g", "uprobe:g", 100);
+    scene.samples(31, "asm_exc_int3");
+    let expected = json!([
+        ["kprobe:write", 100, 201, false],
+        ["kprobe:read", 100, 101, false],
+        ["raw_tracepoint:kfree", 100, 50, false],
+        ["uprobe:f", 200, 21, true],
+        ["uprobe:g", 100, 10, true],
+        ["raw_tracepoint:kmalloc", 100, 0, false]
+    ]);
+    expect(&scene.folder()?.report(&["hooks", "a.brr"])?, "hook events samples shared", expected);
+    Ok(())
+}
+
+fn figures_per_event_leave_out_what_an_unload_took() -> Result<()> {
+    let mut scene = Scene::new();
+    scene.attached(1, "p", "tc:ingress", 1_000_000);
+    scene.samples(100, "p cls_bpf_classify");
+    scene.samples(40, "cls_bpf_classify");
+    scene.next_interval(SECOND);
+    scene.samples(90, "p cls_bpf_classify");
+    scene.samples(36, "cls_bpf_classify");
+    scene.rows.push(Unload {
+        time_ns: START + 2 * SECOND - 1,
+        prog_id: Some(1),
+        ..Unload::default()
+    });
+    let hooks = scene.folder()?.report(&["hooks", "a.brr"])?;
+    expect(
+        &hooks,
+        "program_ns dispatch_ns samples note",
+        json!([[100, 40, 266, "events: lower bound"]]),
+    );
+    Ok(())
+}

@@ -1,0 +1,101 @@
+//! The `sql` command, and the documentation of the queries.
+
+use std::fs;
+
+use anyhow::Result;
+use brr_tests::{Rows, binary, find_program, repository};
+use serde_json::json;
+
+use super::scene::busy_host;
+use super::{expect, tests};
+
+tests! {
+    a_reports_printed_sql_gives_its_rows,
+    nothing_can_be_written,
+    sql_files_come_in_any_usual_encoding,
+    the_cookbook_runs,
+    the_shell_has_help_and_history,
+}
+
+fn a_reports_printed_sql_gives_its_rows() -> Result<()> {
+    let folder = busy_host().folder()?;
+    for report in [&["top", "--by", "attach"][..], &["lines"], &["stacks", "--line", "12"]] {
+        let sql = folder.analyze(&[report, &["--sql"]].concat())?.success()?;
+        let rows = folder.report(&[report, &["a.brr"]].concat())?;
+        assert!(!rows.is_empty());
+        assert_eq!(folder.sql("a.brr", &sql)?, rows);
+    }
+    Ok(())
+}
+
+fn nothing_can_be_written() -> Result<()> {
+    let folder = busy_host().folder()?;
+    for statement in [
+        "copy (select 1) to 'out.csv'",
+        "explain analyze copy (select 1) to 'out.csv'",
+        "create external table t stored as csv location 'a.brr'",
+        "select 1 as a into t",
+        "insert into unloads values (1, 1, 1, 1)",
+        "drop table samples",
+        "set datafusion.execution.batch_size = 1",
+        "select * from 'a.brr'",
+    ] {
+        let output = folder.analyze(&["sql", "a.brr", "-q", statement])?;
+        assert_eq!(output.status, 2, "{statement}: {output:?}");
+    }
+    assert_eq!(fs::read_dir(folder.dir())?.count(), 1);
+    Ok(())
+}
+
+fn sql_files_come_in_any_usual_encoding() -> Result<()> {
+    let folder = busy_host().folder()?;
+    let sql = "-- é\r\nselect 'é;' as a;\r\nselect count(*) as n\r\nfrom programs;\r\n";
+    let marked = format!("\u{feff}{sql}");
+    let encodings: [Vec<u8>; 4] = [
+        marked.clone().into(),
+        marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        sql.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+    ];
+    for bytes in encodings {
+        fs::write(folder.path("q.sql"), bytes)?;
+        let output = folder.analyze(&["sql", "a.brr", "-f", "q.sql", "--format", "csv"])?;
+        assert_eq!(output.success()?, "a\né;\n\nn\n2\n");
+    }
+    Ok(())
+}
+
+fn the_cookbook_runs() -> Result<()> {
+    let folder = busy_host().folder()?;
+    let page = fs::read_to_string(repository().join("docs/sql.md"))?;
+    let examples: Vec<_> =
+        page.split("```sql\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
+    assert!(examples.len() > 5);
+    let json = folder
+        .analyze(&["sql", "a.brr", "--format", "json", "-q", &examples.concat()])?
+        .success()?;
+    let results = json.split_inclusive("]\n").map(Rows::parse).collect::<Result<Vec<_>>>()?;
+    assert_eq!(results.len(), examples.len());
+    for (rows, example) in results.iter().zip(examples) {
+        assert!(!rows.is_empty(), "{example}");
+    }
+    expect(&results[0], "program samples", json!([["count_calls", 260], ["no_btf", 50]]));
+    Ok(())
+}
+
+fn the_shell_has_help_and_history() -> Result<()> {
+    let (script, analyzer) = (find_program("script")?, binary("brr-analyze")?);
+    let folder = busy_host().folder()?;
+    let typed = ".columns sample_details\nselect oops;\nselect 6 *\n7 as answer;\n.quit\n";
+    fs::write(folder.path("typed"), typed)?;
+    // A dumb terminal is read by lines, so that typing ahead loses nothing.
+    let (script, analyzer) = (script.display(), analyzer.display());
+    let shown = folder.shell(&format!(
+        "HOME=$PWD TERM=dumb '{script}' -qec \"'{analyzer}' sql a.brr\" /dev/null <typed"
+    ))?;
+    for words in ["The kernel function that the program called", "error: ", "42"] {
+        assert!(shown.contains(words), "{shown}");
+    }
+    assert!(folder.text(".brr_history")?.contains("7 as answer;"));
+    Ok(())
+}
