@@ -28,7 +28,7 @@ with named as (
     select h.hook_id, h.hook, h.hook_type, count(*) as instances,
         string_agg(distinct r.program, ', ' order by r.program) as programs,
         bool_or(r.runs_basis = 'scaled') as scaled, bool_or(r.runs_basis = 'not_selected') as partly,
-        bool_or(r.runs is not null) as counted
+        bool_or(r.runs is not null) as counted, bool_or(r.undersampled) as undersampled
     from program_hooks h join program_runs r on r.prog_id = h.prog_id
     where not h.recorder and h.hook_id in (select hook_id from program_hooks where chosen(prog_id))
     group by h.hook_id, h.hook, h.hook_type
@@ -87,9 +87,12 @@ select hook, programs, case when counted then cast(round(events) as bigint) end 
     -- Among few samples, having none says nothing about a part.
     case when samples >= 30 or samples > dispatch_samples then program_ns / divisor end as program_ns,
     case when samples >= 30 or dispatch_samples > 0 then dispatch_ns / divisor end as dispatch_ns,
-    (program_ns + dispatch_ns) / divisor as total_ns, program_pct + dispatch_pct as cpu_pct,
+    case when samples >= 30 or samples > dispatch_samples and dispatch_samples > 0
+        then (program_ns + dispatch_ns) / divisor end as total_ns,
+    program_pct + dispatch_pct as cpu_pct,
     cast(round(so_far + 1e-6) - round(so_far - samples + 1e-6) as bigint) as samples,
     nullif(concat_ws('; ',
+        case when undersampled then 'statistics say ' || pretty(polled_stats_ns / nullif(polled_events, 0), 'ns') end,
         case when divisor > 0 and samples < 30 then 'few samples' end,
         case when shared then 'split' end,
         case when scaled then 'events scaled' when unloaded and counted then 'events: lower bound' end,

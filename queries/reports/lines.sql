@@ -16,7 +16,7 @@
 -- @extra program_pct [% of prog]: The same as a percentage of the program's.
 -- @column samples: The samples on the line and in kernel code that it called.
 -- @extra self_samples: Those in the program's own code.
--- @column map: The maps that it was using.
+-- @extra map: The maps that it was using.
 -- @column source: The text of the line.
 -- @detail operation: What it was doing with those maps.
 -- @detail cpu_ns: Its CPU time.
@@ -40,9 +40,10 @@ with stacks_of as (
     from stacks_of
     group by program, prog_id, function_id, function, file, line, place, split
 )
-select program, prog_id, function, file, line, col as "column", place as "offset", cpu_pct,
+select program, prog_id, file, line, col as "column", place as "offset",
+    nullif(array_to_string(array_sort(maps), ', '), '') as map, cpu_pct,
     100 * weight / nullif(sum(weight) over (partition by prog_id), 0) as program_pct,
-    samples, self_samples, nullif(array_to_string(array_sort(maps), ', '), '') as map, source,
+    samples, self_samples, function, source,
     nullif(array_to_string(array_sort(operations), ', '), '') as operation, cpu_ns
 from lines
 order by round(weight) desc, samples desc, prog_id, function_id, file, line, col, place

@@ -17,7 +17,7 @@
 -- @column samples: The samples behind `cpu_pct`.
 -- @extra self_samples: Those in the program's own code.
 -- @extra attach: The hooks from which it is reached.
--- @column note: What to know about `runs` and `avg_ns`.
+-- @column note: What to know about the figures.
 -- @detail runs_basis: `exact`, `scaled` or `lower_bound`; for null runs, the reason: `tail_called`,
 --   `freplace`, `not_selected`, `stats_off`, `unloaded` or `uncounted`.
 -- @detail cpu_ns: Its CPU time.
@@ -50,6 +50,7 @@ with listed as (
         sum(cpu_pct) as cpu_pct, sum(cpu_ns) as cpu_ns, sum(runs) as runs,
         sum(stats_ns) / nullif(sum(runs), 0) as avg_ns,
         sum(samples) as samples, sum(self_samples) as self_samples,
+        bool_or(undersampled) as undersampled,
         max(calls) filter (where runs > 0) as calls,
         max(called_by) filter (where runs > 0) as called_by,
         case
@@ -65,6 +66,7 @@ select shared as "group", program, case when instances = 1 then first_id end as 
     case when $by <> 'program' then instances end as instances,
     type, cpu_pct, runs, avg_ns, samples, self_samples, attach,
     nullif(concat_ws('; ',
+        case when undersampled then 'CPU may be too low' end,
         case runs_basis
             when 'scaled' then 'runs scaled'
             when 'lower_bound' then 'runs: lower bound'

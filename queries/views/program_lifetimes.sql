@@ -15,7 +15,7 @@ with ends as (
     select prog_id, min(time_ns) as unload_ns from unloads group by prog_id
 ), owned as (
     select prog_id, first_value(coalesce(process, path)
-        order by relation <> 'loader', relation <> 'holder', process, path) as owner
+        order by relation <> 'loader', relation <> 'holder', pid, path) as owner
     from owners
     where coalesce(process, path) is not null
     group by prog_id

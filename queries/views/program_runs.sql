@@ -19,6 +19,8 @@
 -- @column self_samples: Those in its own code.
 -- @column cpu_ns: The CPU time that its samples stand for.
 -- @column cpu_pct: The same as a percentage of one CPU.
+-- @column undersampled: Whether the statistics show over twice the time that a timer's samples do,
+--   beyond chance. A timer cannot sample code that runs with interrupts off.
 -- @cache
 with counts as (
     select s.prog_id, sum(s.runs) as counted_runs, sum(s.run_ns) as counted_ns,
@@ -39,9 +41,12 @@ with counts as (
 ), measures as (
     select count(run_scale) > 0 as stats from interval_weights
 ), sampling as (
-    select bool_or(times) as sampled from events
+    select bool_or(times) as sampled,
+        max(1e9 / nullif(frequency_hz, 0))
+            filter (where times and not nmi and only_pids is null and only_cpus is null) as tick_ns
+    from recording cross join events
 ), judged as (
-    select p.prog_id, p.program, n.* except (prog_id), c.* except (prog_id), called_by, calls,
+    select p.prog_id, p.program, n.* except (prog_id), c.* except (prog_id), called_by, calls, tick_ns,
         case when p.selected and sampled then 0 end as zero,
         case
             when not p.selected then 'not_selected'
@@ -69,5 +74,8 @@ select prog_id, program,
     calls, called_by, recursion_misses,
     coalesce(samples, zero) as samples, coalesce(self_samples, zero) as self_samples,
     case when samples is null then zero else cpu_ns end as cpu_ns,
-    case when samples is null then zero else cpu_pct end as cpu_pct
+    case when samples is null then zero else cpu_pct end as cpu_pct,
+    -- The statistics' figure has half of their own two clock reads in it: up to 100 ns a run.
+    coalesce(calls is null and stats_ns - 100 * runs > 2 * coalesce(cpu_ns, 0)
+        and stats_ns - 100 * runs > 30 * tick_ns, false) as undersampled
 from judged

@@ -1,21 +1,12 @@
 -- Run counts are scaled, or the kernel's statistics and the samples disagree.
-with timer as (
-    select bool_or(not nmi) as blind, max(1e9 / nullif(frequency_hz, 0)) as sample_ns
-    from recording cross join events
-    where times and only_pids is null and only_cpus is null
-), hidden as (
-    -- Half of the statistics' own two clock reads is in their figure: up to 100 ns a run.
-    select program, prog_id, runs, cpu_ns, stats_ns, stats_ns - 100.0 * runs as sure_ns
-    from program_runs
-    where chosen(prog_id) and calls is null
-        and prog_id not in (select prog_id from programs where recorder)
-), worst as (
+with worst as (
     select count(*) as programs, first_value(
-            program || ' took ' || pretty(stats_ns / runs, 'ns') || ' a run by the kernel''s'
-            || ' statistics, but ' || pretty(cpu_ns / runs, 'ns') || ' by the samples'
-            order by sure_ns - cpu_ns desc, prog_id) as example
-    from timer cross join hidden
-    where blind and sure_ns > 2 * cpu_ns and sure_ns > 30 * sample_ns
+            program || ' took ' || pretty(avg_ns, 'ns') || ' a run by the kernel''s statistics, but '
+            || pretty(cpu_ns / runs, 'ns') || ' by the samples'
+            order by stats_ns - cpu_ns desc, prog_id) as example
+    from program_runs
+    where undersampled and chosen(prog_id)
+        and prog_id not in (select prog_id from programs where recorder)
 ), covered as (
     select 100.0 * sum(stats_ns) / nullif(sum(end_ns - start_ns), 0) as stats_pct from intervals
 ), scaling as (

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
+use brr_format::Row as _;
+use brr_format::tables::SpanProbe;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 
 use super::Subcommand;
@@ -29,6 +31,7 @@ const PARTS: &[Part] = &[
     Part { report: "maps", title: "Map operations", rows: 3 },
     Part { report: "hooks", title: "Hooks, with their dispatch", rows: 3 },
     Part { report: "syscalls", title: "bpf() calls", rows: 2 },
+    Part { report: "latency", title: "Latency", rows: 3 },
 ];
 
 fn command() -> Command {
@@ -110,9 +113,12 @@ fn write(out: &mut impl Write, session: &Session, output: &Output) -> Result<()>
 impl Part {
     /// The report's rows that show activity.
     fn rows(&self, session: &Session) -> Result<Rows> {
+        if self.report == "latency" && session.recording().members(SpanProbe::TABLE).is_empty() {
+            return Ok(Rows::default());
+        }
         let mut rows = Report::named(self.report)?.rows(session)?;
         rows.retain(|row| {
-            ["samples", "runs", "events"].iter().any(|c| row.get(c).as_f64() > Some(0.0))
+            ["samples", "runs", "events", "count"].iter().any(|c| row.get(c).as_f64() > Some(0.0))
         });
         Ok(rows)
     }

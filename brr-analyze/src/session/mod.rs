@@ -19,7 +19,9 @@ use brr_format::Recording;
 use brr_format::Row as _;
 use brr_format::tables::{self, Program, Sample};
 use datafusion::arrow::array::RecordBatch;
+use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::context::SQLOptions;
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use datafusion::sql::parser::Statement;
 use futures::StreamExt;
@@ -53,15 +55,7 @@ pub struct Session {
 impl Session {
     /// `name` stands for the recording in messages and in the column `recording`.
     pub fn new(name: &str, recording: Recording, filters: &Filters) -> Result<Self> {
-        let mut config = SessionConfig::new();
-        let members = recording.members(Sample::TABLE);
-        if members.iter().map(|member| member.data.len()).sum::<usize>() < PARALLEL_BYTES {
-            config = config.with_target_partitions(1);
-        }
-        config.options_mut().sql_parser.map_string_types_to_utf8view = false;
-        // Further passes find next to nothing in our queries, and planning is most of a report's time.
-        config.options_mut().optimizer.max_passes = 1;
-        let context = SessionContext::new_with_config(config);
+        let context = context(&recording);
         let mut programs: Vec<Program> = recording.rows()?;
         for program in programs.iter_mut().filter(|program| program.name.is_empty()) {
             program.name = format!("prog_{}", program.tag);
@@ -167,6 +161,24 @@ impl Session {
         let table = tables::named(name)?;
         Some(Arc::new(members::Members::new(table, &self.recording, self.window.clone())))
     }
+}
+
+/// On a usual recording, planning takes longer than running. So the optimizer leaves out the passes
+/// that cost most and find next to nothing in our queries.
+fn context(recording: &Recording) -> SessionContext {
+    let mut config = SessionConfig::new();
+    let members = recording.members(Sample::TABLE);
+    if members.iter().map(|member| member.data.len()).sum::<usize>() < PARALLEL_BYTES {
+        config = config.with_target_partitions(1);
+    }
+    config.options_mut().sql_parser.map_string_types_to_utf8view = false;
+    config.options_mut().optimizer.max_passes = 1;
+    let mut rules = PhysicalOptimizer::new().rules;
+    rules.retain(|rule| {
+        !["FilterPushdown", "ProjectionPushdown"].iter().any(|name| rule.name().starts_with(name))
+    });
+    let state = SessionStateBuilder::new_with_default_features().with_config(config);
+    SessionContext::new_with_state(state.with_physical_optimizer_rules(rules).build())
 }
 
 fn wait<T>(future: impl Future<Output = T>) -> Result<T> {

@@ -1,7 +1,10 @@
 //! Run counts and their labels, time ranges, and warnings about the data.
 
 use anyhow::Result;
-use brr_format::tables::{Adjustment, Health, MapSlot, Owner, ProgramMap, Unload};
+use brr_format::manifest::Event;
+use brr_format::tables::{
+    Adjustment, Health, MapSlot, Owner, ProgramMap, ProgramStats, Sample, Unload,
+};
 use serde_json::json;
 
 use super::scene::{SECOND, START, Scene};
@@ -14,6 +17,7 @@ tests! {
     programs_roll_up,
     faults_in_the_data_are_shown_with_every_report,
     a_quiet_host_gets_a_sentence,
+    a_recording_large_enough_for_threads_gives_the_same_answers,
 }
 
 fn runs_that_were_not_counted_are_null_with_the_reason() -> Result<()> {
@@ -149,7 +153,7 @@ fn faults_in_the_data_are_shown_with_every_report() -> Result<()> {
     scene.stop_reason = None;
     scene.manifest.options.programs = vec!["blind".into()];
     scene.attached(1, "blind", "raw_tracepoint:sched_switch", 1000);
-    scene.rows.of::<brr_format::tables::ProgramStats>()[0].run_ns = SECOND / 2;
+    scene.rows.of::<ProgramStats>()[0].run_ns = SECOND / 2;
     scene.samples(25, "blind");
     scene.rows.of()[0] =
         Health { lost_samples: 1234, lost_notices: 2, throttles: 3, ..Health::default() };
@@ -173,6 +177,8 @@ fn faults_in_the_data_are_shown_with_every_report() -> Result<()> {
         }
         assert_eq!(output.status, 0);
     }
+    let hook = folder.report(&["hooks", "a.brr"])?.one();
+    assert!(hook.text("note").contains("statistics say 500 µs"), "{hook:?}");
     let sound = super::scene::busy_host().folder()?.analyze(&["info", "a.brr"])?;
     assert_eq!(sound.stderr, "warning: this recording is synthetic: a test made all of it up\n");
     Ok(())
@@ -187,5 +193,26 @@ fn a_quiet_host_gets_a_sentence() -> Result<()> {
         assert!(folder.analyze(&[report, "a.brr"])?.success()?.starts_with("No "), "{report}");
     }
     assert!(folder.report(&["top", "a.brr"])?.is_empty());
+    Ok(())
+}
+
+fn a_recording_large_enough_for_threads_gives_the_same_answers() -> Result<()> {
+    let small = super::scene::busy_host().folder()?;
+    let mut scene = super::scene::busy_host();
+    // Samples of another event, whose addresses do not compress.
+    scene.manifest.events.push(Event { event_id: 1, measures: "other".into(), ..Event::default() });
+    scene.sample.event_id = 1;
+    scene.samples(160_000, "count_calls");
+    let mut random = fastrand::Rng::with_seed(1);
+    scene
+        .rows
+        .of::<Sample>()
+        .iter_mut()
+        .for_each(|sample| sample.data_address = Some(random.i64(..)));
+    let large = scene.folder()?;
+    assert!(std::fs::metadata(large.path("a.brr"))?.len() > 1_200_000);
+    for report in ["summary", "stacks", "timeline"] {
+        assert_eq!(large.report(&[report, "a.brr"])?, small.report(&[report, "a.brr"])?);
+    }
     Ok(())
 }
