@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
-use std::ops::RangeInclusive;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+
+use crate::kernel::cpus::parse_list;
 
 /// The fields of `perf_event_attr` that hold an event's encoding.
 pub const CONFIG_FIELDS: [&str; 4] = ["config", "config1", "config2", "config3"];
@@ -105,7 +106,7 @@ impl Cpu {
 impl Pmu {
     fn read(folder: &Path) -> Option<Self> {
         let name = folder.file_name()?.to_str()?.to_owned();
-        let cpus = |file| Some(ranges(&text(&folder.join(file))?)?.into_iter().flatten().collect());
+        let cpus = |file| Some(parse_list(&text(&folder.join(file))?).unwrap_or_default());
         // The names with a dot are an event's unit and scale.
         let files = |within| {
             let entries = fs::read_dir(folder.join(within)).into_iter().flatten().flatten();
@@ -130,11 +131,11 @@ impl Pmu {
     pub fn set(&self, term: &str, value: u64, config: &mut [u64; 4]) -> Result<()> {
         let layout = || {
             let (field, bits) = self.formats.get(term)?.split_once(':')?;
-            Some((CONFIG_FIELDS.iter().position(|name| *name == field)?, ranges(bits)?))
+            Some((CONFIG_FIELDS.iter().position(|name| *name == field)?, parse_list(bits).ok()?))
         };
         let (field, bits) = layout().with_context(|| format!("the term `{term}` is not usable"))?;
         let (mut rest, mut width) = (value, 0);
-        for bit in bits.into_iter().flatten().filter(|bit| *bit < u64::BITS) {
+        for bit in bits.into_iter().filter(|bit| *bit < u64::BITS) {
             config[field] = config[field] & !(1 << bit) | (rest & 1) << bit;
             rest >>= 1;
             width += 1;
@@ -146,14 +147,4 @@ impl Pmu {
 
 fn text(path: &Path) -> Option<String> {
     Some(fs::read_to_string(path).ok()?.trim().to_owned())
-}
-
-/// Reads `0-7,32`.
-fn ranges(list: &str) -> Option<Vec<RangeInclusive<u32>>> {
-    list.split_terminator(',')
-        .map(|range| {
-            let (first, last) = range.split_once('-').unwrap_or((range, range));
-            Some(first.parse().ok()?..=last.parse().ok()?)
-        })
-        .collect()
 }

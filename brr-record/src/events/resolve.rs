@@ -135,6 +135,7 @@ fn with_terms(machine: &Machine, pmu: &Pmu, terms: &[Term], text: &str) -> Resul
         (None, None) => bail!("its terms name no event"),
     };
     if let Some(measure) = declared {
+        ensure!(pmu.core, "only an event of a CPU's own PMU can be given a `measures`");
         let (encoding, what) = (&event.encodings[0].text, measure.name());
         event.caveat = Some(format!("{encoding} is taken for {what} only on the user's word."));
         event.measure = measure;

@@ -17,6 +17,12 @@ pub fn choose(
     let mut selection = Selection { machine, probe, cpus, events: Vec::new() };
     for event in resolve::lists(machine, &args.sampled_events)? {
         let name = event.name.clone();
+        // Asked for each sample's period, the kernel ignores a fixed one for these.
+        if !event.is_hardware() && event.measure != Measure::Time && event.period > Some(1) {
+            bail!(
+                "cannot sample `{name}`: this event takes only period=1; use -F for fewer samples"
+            );
+        }
         selection.add(event).map_err(|why| anyhow!("cannot sample `{name}`: {}", why.advised()))?;
     }
     if args.tlb {

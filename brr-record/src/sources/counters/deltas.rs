@@ -9,9 +9,9 @@ use std::io;
 use anyhow::{Context, Result, anyhow};
 use brr_format::tables::{Adjustment, CounterDelta};
 use perf_event::Counter;
-use rustix::time::{ClockId, clock_gettime};
 
 use crate::events::Event;
+use crate::kernel::clock;
 use crate::sources::{Sink, Source};
 
 /// A count, the nanoseconds enabled and the nanoseconds running.
@@ -119,9 +119,8 @@ impl Source for Deltas {
     fn cpus_changed(&mut self, cpus: &[u32]) -> Result<()> {
         self.stop()?;
         if let Err(error) = self.open_on(cpus) {
-            let now = clock_gettime(ClockId::Monotonic);
             self.failures.push(Adjustment {
-                time_ns: now.tv_sec * 1_000_000_000 + now.tv_nsec,
+                time_ns: clock::now_ns(),
                 setting: "cpus".into(),
                 value: "partly counted".into(),
                 reason: format!("After the CPUs changed, the recorder {error}."),

@@ -1,0 +1,155 @@
+-- Data TLB misses, by program, map, operation and line.
+--
+-- It needs a recording made with --tlb. Each sample stands for as many misses as its period, so
+-- counts are estimates, and as good as `samples` is large. What is not BPF's is in the last row.
+--
+-- @column category: `program`, `dispatch`, `bpf_syscall`, `recorder`, or `unattributed` for all
+--   else that ran.
+-- @column program: The innermost program.
+-- @detail prog_id: Its id.
+-- @column map: The map, its candidates, or `unknown`. Null outside map operations.
+-- @detail map_id: Its id, where there is exactly one.
+-- @column size_bytes: Its memory.
+-- @column operation: What was being done with it.
+-- @column file: The source file.
+-- @column line: The line.
+-- @column nearest_line: For inlined code, the enclosing function's last line before it, which
+--   need not be the call.
+-- @column caller_line: With --object, in place of that: the line that made the call.
+-- @detail function: The BPF function.
+-- @detail offset: The operation's offset in its native code, which tells call sites apart.
+-- @column misses: The sum of the periods of the samples.
+-- @column misses_pct [% of all misses]: The same as a share of all misses recorded.
+-- @column misses_per_run: The same per run of the program. Null where the runs are not known
+--   for the same time, CPUs and processes.
+-- @column walk_pct [as % of cycles]: The share of this row's cycles in which a page walk was under
+--   way. Null where the CPU does not count that, or the row has under 20 samples of cycles.
+-- @column samples: The samples behind `misses`.
+-- @column skid: Whether they came from an event that is not precise, so that some belong to an
+--   earlier instruction, and perhaps to another row.
+-- @detail source: The text of the line.
+-- @limit 30
+-- @empty No TLB misses were sampled. They need `brr-record --tlb`, on a host with a hardware PMU.
+with sums as (
+    select stack_id, event_id, cpu, count(*) as samples, sum(period) as period
+    from samples
+    group by stack_id, event_id, cpu
+    union all
+    select null, event_id, cpu, sum(samples), sum(period)
+    from sample_counts
+    group by event_id, cpu
+),
+
+-- Of a hybrid CPU's cores, only the big ones count walks. The others' cycles would dilute them.
+walk_cpus as (
+    select distinct s.cpu
+    from events e join sums s on s.event_id = e.event_id
+    where e.measures = 'tlb_walk_cycles'
+),
+
+placed as (
+    select
+        coalesce(a.category, 'unattributed') as category,
+        a.program,
+        a.prog_id,
+        m.map,
+        m.map_id,
+        m.operation,
+        case when m.map is null then a.file else m.file end as file,
+        case when m.map is null then a.line else m.line end as line,
+        case when m.map is null then a.source else m.source end as source,
+        case when m.caller_from = 'nearest' then m.caller_line end as nearest_line,
+        case when m.caller_from = 'dwarf' then m.caller_line end as caller_line,
+        a.function,
+        m.byte_offset,
+        case when e.measures = 'cycles' and w.cpu is null then 'other' else e.measures end as measures,
+        e.precise,
+        s.samples,
+        s.period
+    from events e
+    join sums s on s.event_id = e.event_id
+    left join walk_cpus w on w.cpu = s.cpu
+    left join attribution a on a.stack_id = s.stack_id and a.event_id = s.event_id
+    left join stack_maps m on m.stack_id = s.stack_id and m.event_id = s.event_id
+),
+
+sites as (
+    select
+        category, program, prog_id, map, map_id, operation, file, line, nearest_line, caller_line,
+        function, byte_offset,
+        min(source) as source,
+        sum(period) filter (where measures = 'tlb_misses') as misses,
+        sum(samples) filter (where measures = 'tlb_misses') as samples,
+        min(precise) filter (where measures = 'tlb_misses') < 2 as skid,
+        coalesce(sum(period) filter (where measures = 'tlb_walk_cycles'), 0) as walk_cycles,
+        sum(period) filter (where measures = 'cycles') as cycles,
+        sum(samples) filter (where measures = 'cycles') as cycle_samples
+    from placed
+    group by
+        category, program, prog_id, map, map_id, operation, file, line, nearest_line, caller_line,
+        function, byte_offset
+),
+
+shares as (
+    select *, 100.0 * misses / nullif(sum(misses) over (), 0) as misses_pct from sites
+),
+
+known_runs as (
+    select prog_id, runs
+    from recording cross join program_runs
+    where runs > 0 and runs_basis in ('exact', 'scaled') and called_by is null
+        and only_pids is null and only_cpus is null
+)
+
+select
+    s.category,
+    s.program,
+    s.prog_id,
+    s.map,
+    s.map_id,
+    f.size_bytes,
+    s.operation,
+    s.file,
+    s.line,
+    s.nearest_line,
+    s.caller_line,
+    s.function,
+    s.byte_offset as "offset",
+    s.misses,
+    s.misses_pct,
+    cast(s.misses as double) / r.runs as misses_per_run,
+    -- Two events are sampled apart, so chance can put their ratio above the whole.
+    case when s.cycle_samples >= 20 then least(100.0 * s.walk_cycles / nullif(s.cycles, 0), 100) end
+        as walk_pct,
+    s.samples,
+    s.skid,
+    s.source
+from shares s
+left join map_footprints f on f.map_id = s.map_id
+left join known_runs r on r.prog_id = s.prog_id
+where s.samples > 0 and chosen(s.prog_id)
+order by
+    s.category = 'unattributed', s.misses desc, s.category, s.prog_id, s.function, s.byte_offset,
+    s.map, s.map_id, s.operation, s.file, s.line
+
+-- @note
+select case
+    when precise >= 2 then name || ' is precise: each miss is on the instruction that caused it'
+    else name || ' is not precise: skid can move a miss to a later instruction, so lines are'
+        || ' blurred, and an inlined access may show under its neighbour'
+    end
+from events
+where measures = 'tlb_misses'
+order by event_id
+
+-- @note
+select 'without them, `brr-analyze maps` gives time per map, and estimates each map''s footprint'
+    || ' against the TLB'
+from events
+having count(*) filter (where measures = 'tlb_misses') = 0
+
+-- @note
+select 'misses per run rest on run counts that were scaled up; record with --stats always for exact ones'
+from events cross join program_runs
+where measures = 'tlb_misses' and runs_basis = 'scaled' and runs > 0 and chosen(prog_id)
+limit 1
