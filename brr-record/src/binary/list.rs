@@ -9,7 +9,7 @@ use super::catalog::{Catalog, Entry};
 use super::file::Binary;
 use super::names::Name;
 use super::symbols::Kind;
-use super::{counted, locate, printable, select, usdt};
+use super::{counted, locate, select, usdt};
 
 /// The arguments of `brr-record functions`.
 #[derive(clap::Args)]
@@ -67,10 +67,7 @@ pub fn list(args: &ListArgs) -> Result<()> {
     } else if !catalog.has_dwarf {
         say!("note: {shown} has no debug information, so inlined functions are missing");
     }
-    match print(&rows) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        other => Ok(other?),
-    }
+    Ok(print(&rows)?)
 }
 
 fn row(name: &str, entry: &Entry) -> Option<[String; 3]> {
@@ -96,7 +93,8 @@ fn print(rows: &[[String; 3]]) -> io::Result<()> {
     let mut out = io::BufWriter::new(io::stdout().lock());
     for [name, code, source] in rows() {
         let line = format!("{name:names$}  {code:codes$}  {source}");
-        writeln!(out, "{}", printable(line.trim_end()))?;
+        // Names come from a file, and must not steer the terminal.
+        writeln!(out, "{}", line.trim_end().replace(char::is_control, "\u{fffd}"))?;
     }
     out.flush()
 }

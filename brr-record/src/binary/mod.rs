@@ -27,7 +27,7 @@ mod usdt;
 use std::fmt::Display;
 use std::rc::Rc;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 
 use file::Binary;
 use image::{Arch, Image};
@@ -50,9 +50,9 @@ pub fn function_with_arguments(binary: &str, name: &str, pids: &[u32]) -> Result
 fn plan_function(binary: &str, name: &str, pids: &[u32], mut plan: Plan) -> Result<Function> {
     let mut function = Function::default();
     for (location, _) in files(binary, pids)? {
-        add_function(location, name, &mut function, &mut plan).map_err(made_printable)?;
+        add_function(location, name, &mut function, &mut plan)?;
     }
-    function.notes = plan.notes.iter().map(|note| printable(note)).collect();
+    function.notes = std::mem::take(&mut plan.notes);
     Ok(Function { sites: plan.into_sites(), ..function })
 }
 
@@ -60,7 +60,7 @@ fn plan_function(binary: &str, name: &str, pids: &[u32], mut plan: Plan) -> Resu
 pub fn usdt(binary: &str, name: &str, pids: &[u32]) -> Result<Vec<UsdtSite>> {
     let mut sites = Vec::new();
     for (location, image) in files(binary, pids)? {
-        sites.extend(usdt::sites(&location, &image, name).map_err(made_printable)?);
+        sites.extend(usdt::sites(&location, &image, name)?);
     }
     Ok(sites)
 }
@@ -124,13 +124,4 @@ fn listed(names: impl IntoIterator<Item = impl Display>) -> String {
 
 fn counted(count: usize, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })
-}
-
-/// Names come from a file, and must not drive the terminal.
-fn printable(text: &str) -> String {
-    text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}")
-}
-
-fn made_printable(error: anyhow::Error) -> anyhow::Error {
-    anyhow!(printable(&format!("{error:#}")))
 }
