@@ -59,6 +59,40 @@ struct Scan<'k> {
 
 /// Reads the facts on functions whose names contain `keyword`.
 pub fn read(binary: &Binary, keyword: &str) -> Result<Facts> {
+    with_dwarf(binary, |dwarf| {
+        let mut scan = Scan { keyword, ..Scan::default() };
+        let mut present = false;
+        for (dwarf, is_shared) in [(Some(&dwarf), false), (dwarf.sup(), true)] {
+            let Some(dwarf) = dwarf else { continue };
+            let mut headers = dwarf.units();
+            while let Some(header) = headers.next()? {
+                present = true;
+                scan.unit(dwarf.unit(header)?.unit_ref(dwarf), is_shared)?;
+            }
+        }
+        Ok(Facts { present, ..scan.finish(&binary.image) })
+    })
+}
+
+/// The file, line and column of each instruction that has them.
+pub fn places(binary: &Binary, addresses: Vec<u64>) -> Result<FxHashMap<u64, (Source, u32)>> {
+    if addresses.is_empty() {
+        return Ok(FxHashMap::default());
+    }
+    with_dwarf(binary, |dwarf| {
+        let lines = addr2line::Context::from_dwarf(dwarf)?;
+        let place = |address| {
+            let at = lines.find_location(address).ok()??;
+            Some((address, ((at.file?.into(), at.line?), at.column.unwrap_or(0))))
+        };
+        Ok(addresses.into_iter().filter_map(place).collect())
+    })
+}
+
+fn with_dwarf<T>(
+    binary: &Binary,
+    read: impl FnOnce(gimli::Dwarf<Reader>) -> Result<T>,
+) -> Result<T> {
     let (name, image) = match &binary.debug.found {
         Some((name, image)) => (name, image),
         None => (&binary.location.name, &binary.image),
@@ -66,18 +100,7 @@ pub fn read(binary: &Binary, keyword: &str) -> Result<Facts> {
     let supplement = debug_file::supplement(&binary.location, name, image);
     let own = sections(image)?;
     let shared = supplement.as_ref().map(sections).transpose()?;
-    let dwarf = own.borrow_with_sup(shared.as_ref(), |data| Reader::new(data, LittleEndian));
-    let mut scan = Scan { keyword, ..Scan::default() };
-    let mut present = false;
-    for (dwarf, is_shared) in [(Some(&dwarf), false), (dwarf.sup(), true)] {
-        let Some(dwarf) = dwarf else { continue };
-        let mut headers = dwarf.units();
-        while let Some(header) = headers.next()? {
-            present = true;
-            scan.unit(dwarf.unit(header)?.unit_ref(dwarf), is_shared)?;
-        }
-    }
-    Ok(Facts { present, ..scan.finish(&binary.image) })
+    read(own.borrow_with_sup(shared.as_ref(), |data| Reader::new(data, LittleEndian)))
 }
 
 fn sections(image: &Image) -> Result<gimli::DwarfSections<Cow<'_, [u8]>>> {

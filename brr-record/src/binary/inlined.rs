@@ -6,27 +6,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::catalog::{Entry, InlinedCopy};
 use super::code::{Body, Effect, Flow, Instruction};
 use super::file::Binary;
 use super::plan::{Mark, Plan};
+use super::region::Region;
 use super::unwind::Depth;
-use super::{Action, counted, listed};
-
-/// The most instructions of the caller that are taken in to join two ranges.
-const LONGEST_GAP: usize = 4;
-/// The most instructions that are left out for having been moved ahead of the rest.
-const MOST_HOISTED: usize = 12;
+use super::{Action, counted, dwarf, listed};
 
 /// Plans what can be timed, and explains the rest. Fails if that leaves nothing of the function.
 pub fn plan(binary: &Binary, name: &str, entry: &Entry, plan: &mut Plan) -> Result<()> {
-    let mut timed = 0;
-    let mut reasons = BTreeSet::new();
-    let mut callers = BTreeSet::new();
-    let mut bodies = BTreeMap::new();
     let is_split = entry.instances.iter().any(|instance| instance.name.is_part());
+    let mut bodies = BTreeMap::new();
+    let mut stretches = Vec::new();
     for copy in &entry.copies {
         let start = copy.ranges[0].start;
         let caller = binary.name_at(start);
@@ -36,19 +30,25 @@ pub fn plan(binary: &Binary, name: &str, entry: &Entry, plan: &mut Plan) -> Resu
             }
             continue;
         }
-        let mut marks = || {
+        let mut examine = || {
             ensure!(!plan.keeps_arguments, "its arguments are in no fixed registers");
             ensure!(!is_split, "only its first lines were inlined");
-            let is_nested = |other: &&InlinedCopy| other.ranges.iter().any(|r| r.contains(&start));
-            ensure!(entry.copies.iter().filter(is_nested).count() == 1, "its copies are nested");
             let extent = binary.extent(start).context("the code around it has no known bounds")?;
             let body =
                 bodies.entry(extent.start).or_insert_with(|| Body::at(binary, extent.start).ok());
-            marks(binary, body.as_ref().context("the code around it cannot be decoded")?, copy)
+            stretch(binary, body.as_ref().context("the code around it cannot be decoded")?, copy)
         };
-        match marks() {
-            Ok(marks) => {
-                marks.into_iter().try_for_each(|mark| plan.add(binary, mark))?;
+        stretches.push((caller, examine()));
+    }
+    refuse_merged(binary, &mut stretches)?;
+
+    let mut timed = 0;
+    let mut reasons = BTreeSet::new();
+    let mut callers = BTreeSet::new();
+    for (caller, stretch) in stretches {
+        match stretch {
+            Ok(stretch) => {
+                stretch.marks.into_iter().try_for_each(|mark| plan.add(binary, mark))?;
                 timed += 1;
             }
             Err(reason) => {
@@ -75,16 +75,47 @@ pub fn plan(binary: &Binary, name: &str, entry: &Entry, plan: &mut Plan) -> Resu
     Ok(())
 }
 
-fn marks(binary: &Binary, body: &Body, copy: &InlinedCopy) -> Result<Vec<Mark>> {
+/// A copy that has a single way in.
+struct Stretch {
+    marks: Vec<Mark>,
+    /// Those of all its instructions.
+    addresses: Vec<u64>,
+    /// Those of its calls and loops.
+    work: Vec<u64>,
+}
+
+/// Refuses the stretches that may hold more than one call of the function. Two copies can be
+/// interleaved. And when LLVM unrolls a caller's loop, it describes all turns as one copy, which
+/// shows only in that the same place in the source is there twice.
+fn refuse_merged(binary: &Binary, stretches: &mut [(String, Result<Stretch>)]) -> Result<()> {
+    let sound = || stretches.iter().filter_map(|(_, stretch)| stretch.as_ref().ok());
+    let mut owners = BTreeMap::<u64, usize>::new();
+    sound().flat_map(|s| &s.addresses).for_each(|&at| *owners.entry(at).or_default() += 1);
+    let work = sound().filter(|stretch| stretch.work.len() > 1).flat_map(|s| s.work.clone());
+    let places = dwarf::places(binary, work.collect())?;
+    for (_, result) in stretches {
+        let Ok(stretch) = result else { continue };
+        let distinct: BTreeSet<_> = stretch.work.iter().map(|at| places.get(at)).collect();
+        if stretch.addresses.iter().any(|at| owners[at] > 1) {
+            *result = Err(anyhow!("its copies are interleaved"));
+        } else if distinct.len() < stretch.work.len() {
+            *result = Err(anyhow!("one copy may stand for several calls"));
+        }
+    }
+    Ok(())
+}
+
+fn stretch(binary: &Binary, body: &Body, copy: &InlinedCopy) -> Result<Stretch> {
     const SCATTERED: &str = "its instructions are scattered among its caller's";
     let is_here = |range: &std::ops::Range<u64>| body.addresses.contains(&range.start);
     ensure!(copy.ranges.iter().all(is_here), SCATTERED);
     let mut region = Region::new(body, copy);
-    let works = |i: &Instruction| {
+    let works = |i: &&Instruction| {
         matches!(i.flow, Flow::Call(_))
             || i.target().is_some_and(|to| to <= i.address && region.holds(to))
     };
-    ensure!(region.code().any(works), "it is reduced to a few instructions of its caller's");
+    let work: Vec<_> = region.code().filter(works).map(|i| i.address).collect();
+    ensure!(!work.is_empty(), "it is reduced to a few instructions of its caller's");
     let first = region.single_entry().context(SCATTERED)?;
     ensure!(region.code().all(|i| i.target() != Some(first.address)), "it begins with a loop");
 
@@ -119,78 +150,5 @@ fn marks(binary: &Binary, body: &Body, copy: &InlinedCopy) -> Result<Vec<Mark>> 
             }
         }
     }
-    Ok(marks)
-}
-
-/// The instructions of a body that are taken to be the copy.
-struct Region<'a> {
-    body: &'a Body,
-    inside: Vec<bool>,
-}
-
-impl<'a> Region<'a> {
-    fn new(body: &'a Body, copy: &InlinedCopy) -> Self {
-        let is_inside =
-            |i: &Instruction| copy.ranges.iter().any(|range| range.contains(&i.address));
-        let mut inside: Vec<_> = body.code.iter().map(is_inside).collect();
-        let own: Vec<_> = (0..inside.len()).filter(|&index| inside[index]).collect();
-        for pair in own.windows(2) {
-            let gap = pair[0] + 1..pair[1];
-            if gap.len() <= LONGEST_GAP
-                && body.code[gap.clone()].iter().all(|i| i.flow == Flow::Next)
-            {
-                inside[gap].fill(true);
-            }
-        }
-        Self { body, inside }
-    }
-
-    fn holds(&self, address: u64) -> bool {
-        self.body.index(address).is_some_and(|index| self.inside[index])
-    }
-
-    fn code(&self) -> impl Iterator<Item = &'a Instruction> {
-        self.body.code.iter().zip(&self.inside).filter(|(_, inside)| **inside).map(|(i, _)| i)
-    }
-
-    /// The one instruction through which control comes in, once stray ones are left out.
-    fn single_entry(&mut self) -> Option<Instruction> {
-        let code = &self.body.code;
-        let mut sources = vec![Vec::new(); code.len()];
-        for (index, instruction) in code.iter().enumerate() {
-            let is_padding = instruction.effect == Effect::Nothing
-                && index > 0
-                && sources[index].is_empty()
-                && !code.iter().any(|other| other.target() == Some(instruction.address));
-            if is_padding {
-                self.inside[index] = false;
-                continue;
-            }
-            for next in instruction.successors().filter_map(|next| self.body.index(next)) {
-                sources[next].push(index);
-            }
-        }
-        for _ in 0..=MOST_HOISTED {
-            let from_outside = |&index: &usize| {
-                let sources = &sources[index];
-                index == 0 || sources.is_empty() || sources.iter().any(|&from| !self.inside[from])
-            };
-            let inside = (0..code.len()).filter(|&index| self.inside[index]);
-            let entries: Vec<_> = inside.filter(from_outside).collect();
-            if let [only] = entries[..] {
-                return Some(code[only]);
-            }
-            // Hoisted instructions lead, without a branch, to another entry or out of the copy.
-            let is_stray = |&index: &usize| {
-                let mut run = (index..code.len()).take_while(|&at| code[at].flow == Flow::Next);
-                sources[index].iter().all(|&from| !self.inside[from])
-                    && run.any(|at| {
-                        entries.contains(&(at + 1)) || self.inside.get(at + 1) != Some(&true)
-                    })
-            };
-            let stray = entries.iter().copied().find(is_stray)?;
-            self.inside[stray] = false;
-        }
-        None
-    }
+    Ok(Stretch { marks, addresses: region.code().map(|i| i.address).collect(), work })
 }

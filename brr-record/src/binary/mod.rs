@@ -18,6 +18,7 @@ mod list;
 mod locate;
 mod names;
 mod plan;
+mod region;
 mod select;
 mod sites;
 mod symbols;
