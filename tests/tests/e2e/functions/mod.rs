@@ -1,5 +1,25 @@
+//! Timing users' functions, and the `latency` report.
+
+mod inlining;
+mod languages;
+mod naming;
+mod peers;
+mod places;
+mod report;
+mod subject;
+
 use libtest_mimic::Trial;
 
 pub fn trials() -> Vec<Trial> {
-    Vec::new()
+    [
+        inlining::trials(),
+        languages::trials(),
+        naming::trials(),
+        peers::trials(),
+        places::trials(),
+        report::trials(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }

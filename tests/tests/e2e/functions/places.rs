@@ -1,0 +1,98 @@
+//! Binaries that are running, replaced, in a container, or apart from their symbols.
+
+use anyhow::{Result, ensure};
+use brr_tests::{Kernel, Run, Scenario};
+use libtest_mimic::Trial;
+
+use super::subject::{build_c, check_rows};
+
+const SCRIPT: &str = r#"
+# hold NAME COMMAND...: starts a subject, which does its work on `release NAME`.
+hold() {
+    name=$1
+    shift
+    mkfifo "$name.gate"
+    spawn gate sh -c 'exec sleep 600 >"$0"' "$name.gate"
+    spawn "$name" sh -c 'exec "$@" wait <"$0"' "$name.gate" "$@"
+    await "$name" ready
+}
+release() {
+    stop gate || :
+    finish "$1"
+}
+
+hold running ./c
+record by_pid -p "$(pid running)" --func c:plain --func libsubject:library_private
+./c >/dev/null
+release running
+stop by_pid
+
+cp c old
+hold replaced ./old
+rm old
+cp /bin/true old
+record by_old_name -p "$(pid replaced)" --func ./old:plain
+release replaced
+stop by_old_name
+
+# The files exist in the container alone, behind a link that means nothing outside it.
+mkdir box
+hold contained unshare --mount sh -c '
+    mount -t tmpfs box box && mkdir box/v1 && cp c libsubject.so box/v1 &&
+    ln -s "$PWD/box/v1" box/current && exec box/current/c "$1"' sh
+record by_container -p "$(pid contained)" --func "$PWD/box/current/c:tail_library" \
+    --func libsubject:library_chosen --func "/proc/$(pid contained)/root$PWD/box/current/c:recursive"
+release contained
+stop by_container
+
+mkdir -p split/.debug
+cp c libsubject.so split
+objcopy --only-keep-debug c split/.debug/c.dbg
+objcopy --strip-all --add-gnu-debuglink=split/.debug/c.dbg split/c
+objcopy --only-keep-debug libsubject.so split/libsubject.so.debug
+objcopy --strip-all split/libsubject.so
+capture split brr-record -o split.brr --func split/c:inlined_call --func split/c:with_cold \
+    --func split/libsubject.so:library_private -- split/c
+
+mkdir bin
+cp c bin/on-path
+cp libsubject.so bin
+PATH=$PWD/bin:$PATH
+capture by_name brr-record -o by_name.brr --func on-path:plain --func libc:puts -- on-path wait
+"#;
+
+pub fn trials() -> Vec<Trial> {
+    let has = |recording: &'static str, subject: &'static str, rows: usize| {
+        move |run: &Run| {
+            ensure!(check_rows(run, recording, subject)? == rows, "expected {rows} rows");
+            Ok(())
+        }
+    };
+    Scenario::new("functions::places", &[Kernel::Host], SCRIPT)
+        .program("objcopy")
+        .program("unshare")
+        .prepare(|run| build_c(run, run.kernel, "c", "-O2 -g"))
+        .check("a_running_process_alone", has("by_pid.brr", "running", 2))
+        .check("a_binary_replaced_while_it_runs", has("by_old_name.brr", "replaced", 1))
+        .check("a_container", has("by_container.brr", "contained", 3))
+        .check("separate_debug_files", has("split.brr", "split", 3))
+        .check("source_location", source_location)
+        .check("commands_and_libraries_by_name", by_name)
+        .trials()
+}
+
+fn source_location(run: &Run) -> Result<()> {
+    let row = run.report(&["latency", "split.brr", "--pair", "with_cold"])?.one();
+    let source = std::fs::read_to_string(row.text("file"))?;
+    let line = source.lines().nth(row.int("line") as usize - 1).unwrap_or_default();
+    ensure!(line.contains("static int with_cold("), "{row:?} names the line {line:?}");
+    Ok(())
+}
+
+fn by_name(run: &Run) -> Result<()> {
+    run.captured("by_name")?.success()?;
+    let rows = run.report(&["latency", "by_name.brr"])?;
+    assert_eq!(rows.find("pair", "on-path:plain").int("count"), 11);
+    assert_eq!(rows.find("pair", "libc:puts").int("count"), 1);
+    Ok(())
+}
