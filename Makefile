@@ -1,5 +1,5 @@
 # Each target first installs the system packages that it lacks, and says which.
-.PHONY: demo test test-kernels lint bench fixtures
+.PHONY: demo test test-kernels soak lint bench fixtures
 
 # Records a workload and prints the analysis.
 demo:
@@ -14,6 +14,11 @@ test:
 # Runs them on every kernel.
 test-kernels:
 	@BRR_KERNELS=all $(MAKE) --no-print-directory test
+
+# Loads and unloads programs under the recorder for ten minutes, in a guest.
+soak:
+	@scripts/setup.sh build test
+	BRR_KERNELS=6.1 BRR_CHURN_SECONDS=600 cargo test --workspace --test e2e -- safety::scale
 
 lint:
 	@scripts/setup.sh build lint

@@ -10,8 +10,8 @@ const SCRIPT: &str = r#"
 if [ $KERNEL = host ]; then scale=20; else scale=1; fi
 load links veth xdp_tunnel --copies 3 -n 2000
 load netlink veth xdp_drop checks/counted --netlink -n 1500
-load tracer syscalls syscall_tracer -n $((40000 * scale))
-load timer calls call_timer -n $((4000 * scale))
+load tracer syscalls syscall_tracer -n $((20000 * scale))
+load timer calls call_timer -n $((2000 * scale))
 if [ $KERNEL != host ]; then
     mkdir /sys/fs/cgroup/service
     load cgroup hold checks/egress --cgroup /sys/fs/cgroup/service

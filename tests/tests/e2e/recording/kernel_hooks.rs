@@ -41,9 +41,8 @@ fn subjects(run: &Run) -> Result<()> {
         assert_eq!((program.text("program"), program.text("type")), (&*name, prog_type));
         assert!(program.int("self_samples") > 20, "{program:?}");
 
-        let own =
-            |round: usize| workload.rounds()[round].get("globals")[format!("{name}_runs")].as_i64();
-        let most = own(1).unwrap_or(0) - own(0).unwrap_or(0);
+        let own = workload.rounds()[1].get("globals")[format!("{name}_runs")].as_i64();
+        let most = own.unwrap_or(0) - CALLS;
         assert!((CALLS..=most).contains(&program.int("runs")), "{program:?} of {most}");
 
         let hook = hooks.find("programs", &*name);
