@@ -197,20 +197,20 @@ pub fn short_name(name: &[c_char; 16]) -> String {
 
 /// The kernel's enumerations that libbpf can spell.
 #[derive(Clone, Copy)]
-pub enum Enum {
-    ProgramType,
-    MapType,
-    LinkType,
-    AttachType,
+pub enum TypeOf {
+    Program,
+    Map,
+    Link,
+    Attach,
 }
 
 /// A value's name, or its number when it is newer than our libbpf.
-pub fn spell(enumeration: Enum, value: u32) -> String {
+pub fn spell(enumeration: TypeOf, value: u32) -> String {
     let spell = match enumeration {
-        Enum::ProgramType => sys::libbpf_bpf_prog_type_str,
-        Enum::MapType => sys::libbpf_bpf_map_type_str,
-        Enum::LinkType => sys::libbpf_bpf_link_type_str,
-        Enum::AttachType => sys::libbpf_bpf_attach_type_str,
+        TypeOf::Program => sys::libbpf_bpf_prog_type_str,
+        TypeOf::Map => sys::libbpf_bpf_map_type_str,
+        TypeOf::Link => sys::libbpf_bpf_link_type_str,
+        TypeOf::Attach => sys::libbpf_bpf_attach_type_str,
     };
     // SAFETY: each returns null or a static C string.
     let name = unsafe { spell(value).as_ref().map(|name| CStr::from_ptr(name)) };

@@ -7,7 +7,7 @@ use crate::sources::stats::Measured;
 
 /// What one sample's interrupt and stack walk cost, and what statistics add to one run.
 /// `docs/production.md` says how these were measured.
-const SAMPLE_COST_NS: f64 = 4000.0;
+const SAMPLE_COST_NS: f64 = 5000.0;
 const RUN_COST_NS: f64 = 100.0;
 
 /// Primes, so that sampling does not keep step with periodic work.

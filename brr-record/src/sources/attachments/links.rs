@@ -4,7 +4,7 @@ use brr_format::tables::Link;
 use libbpf_rs::libbpf_sys as sys;
 
 use super::Attachment;
-use crate::kernel::bpf::{self, Enum, Object};
+use crate::kernel::bpf::{self, TypeOf, Object};
 use crate::kernel::btf::BtfCache;
 use crate::kernel::c_text;
 use crate::kernel::kallsyms::Kallsyms;
@@ -44,7 +44,7 @@ pub fn describe(link: &Object, info: &sys::bpf_link_info, names: &mut Names) -> 
         // The index becomes 0 when the interface is deleted.
         (ifindex != 0).then_some(attachment)
     };
-    let spell = |attach_type| Some(bpf::spell(Enum::AttachType, attach_type));
+    let spell = |attach_type| Some(bpf::spell(TypeOf::Attach, attach_type));
     let details = &info.__bindgen_anon_1;
     // SAFETY: the union holds only integers, and the link's type says which of them mean something.
     let (tracing, cgroup, xdp, tcx, netns) =
@@ -82,7 +82,7 @@ pub fn describe(link: &Object, info: &sys::bpf_link_info, names: &mut Names) -> 
         sys::BPF_LINK_TYPE_PERF_EVENT => vec![perf_event(link, info)],
         sys::BPF_LINK_TYPE_KPROBE_MULTI => kprobe_multi(link, info, names),
         sys::BPF_LINK_TYPE_UPROBE_MULTI => uprobe_multi(link, info),
-        other => vec![plain(&bpf::spell(Enum::LinkType, other), None)],
+        other => vec![plain(&bpf::spell(TypeOf::Link, other), None)],
     };
     // The link of a struct_ops map has no program.
     points.retain(|_| prog_id != 0);
@@ -131,7 +131,7 @@ fn trampoline(
         _ if program.type_ == sys::BPF_PROG_TYPE_EXT => "freplace".into(),
         sys::BPF_MODIFY_RETURN => "fmod_ret".into(),
         sys::BPF_LSM_MAC => "lsm".into(),
-        other => bpf::spell(Enum::AttachType, other).replace("trace_", ""),
+        other => bpf::spell(TypeOf::Attach, other).replace("trace_", ""),
     };
     let mut attachment = Attachment::new(prog_id, &hook_type);
     let Link { target, target_prog_id, .. } = &mut attachment.row;

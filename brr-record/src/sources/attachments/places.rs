@@ -10,7 +10,7 @@ use libbpf_rs::libbpf_sys as sys;
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
 use super::Attachment;
-use crate::kernel::bpf::{self, Enum};
+use crate::kernel::bpf::{self, TypeOf};
 use crate::kernel::netlink::Netlink;
 use crate::kernel::procfs;
 
@@ -96,7 +96,7 @@ pub fn cgroup_attach_types(program_types: impl Iterator<Item = u32>) -> Vec<u32>
         sys::BPF_PROG_TYPE_CGROUP_SOCK | sys::BPF_PROG_TYPE_CGROUP_SOCK_ADDR => (0
             ..sys::__MAX_BPF_ATTACH_TYPE)
             .filter(|&attach_type| {
-                let name = bpf::spell(Enum::AttachType, attach_type);
+                let name = bpf::spell(TypeOf::Attach, attach_type);
                 ["cgroup_inet", "cgroup_udp", "cgroup_unix"]
                     .iter()
                     .any(|prefix| name.starts_with(prefix))
@@ -123,7 +123,7 @@ pub fn cgroups(attach_types: &[u32]) -> Vec<Attachment> {
             for prog_id in bpf::attached(folder.as_raw_fd(), attach_type) {
                 let mut attachment = Attachment::new(prog_id, "cgroup");
                 attachment.cgroup_id = folder.metadata().map_or(0, |metadata| metadata.ino());
-                attachment.row.target = Some(bpf::spell(Enum::AttachType, attach_type));
+                attachment.row.target = Some(bpf::spell(TypeOf::Attach, attach_type));
                 attachment.row.cgroup =
                     path.strip_prefix(&root).ok().map(|path| format!("/{}", path.display()));
                 found.push(attachment);

@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use brr_format::tables::Map;
 use libbpf_rs::libbpf_sys as sys;
 
-use crate::kernel::bpf::{self, Enum};
+use crate::kernel::bpf::{self, TypeOf};
 use crate::kernel::btf::{Btf, BtfCache};
 use crate::kernel::{clock, procfs};
 
@@ -152,7 +152,7 @@ pub fn map_row((map, info): &(bpf::Object, sys::bpf_map_info), btf: Option<&Btf>
     Map {
         map_id: info.id.into(),
         name: btf.and_then(|btf| btf.map_name(&short_name, info)).unwrap_or(short_name),
-        map_type: bpf::spell(Enum::MapType, info.type_),
+        map_type: bpf::spell(TypeOf::Map, info.type_),
         key_bytes: info.key_size.into(),
         value_bytes: info.value_size.into(),
         max_entries: info.max_entries.into(),

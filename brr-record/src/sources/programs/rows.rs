@@ -5,7 +5,7 @@ use brr_format::tables::{Call, Code, Function, Line, Program, ProgramMap};
 
 use super::calls::{self, Target};
 use super::dump::{Details, Dump};
-use crate::kernel::bpf::{self, Enum};
+use crate::kernel::bpf::{self, TypeOf};
 use crate::kernel::kallsyms::Kallsyms;
 
 /// Computed, so that a program described again for a new file keeps its ids. Other functions
@@ -22,7 +22,7 @@ pub fn add(dump: &Dump, selected: bool, recorder: bool, kallsyms: &Kallsyms, row
     rows.push(Program {
         prog_id,
         name: dump.name.clone(),
-        prog_type: details.map(|details| bpf::spell(Enum::ProgramType, details.prog_type)),
+        prog_type: details.map(|details| bpf::spell(TypeOf::Program, details.prog_type)),
         tag: format!("{:016x}", u64::from_be_bytes(dump.tag)),
         load_ns: dump.load_ns,
         uid: details.map(|details| details.uid.into()),
