@@ -1,5 +1,0 @@
-//! The `diff` command.
-
-use super::Subcommand;
-
-pub const COMMANDS: &[Subcommand] = &[];

@@ -1,0 +1,11 @@
+-- The intervals, in at most 20 adjacent batches. How much a figure varies between batches shows
+-- how far it can be trusted.
+--
+-- @column interval_id: The interval.
+-- @column batch: Its batch, from 1.
+-- @column length_ns: Its length.
+-- @column run_scale: What makes its run counts stand for all of it. Null without statistics.
+-- @cache
+select interval_id, cast(ntile(20) over (order by interval_id) as bigint) as batch,
+    end_ns - start_ns as length_ns, cast(end_ns - start_ns as double) / nullif(stats_ns, 0) as run_scale
+from intervals
