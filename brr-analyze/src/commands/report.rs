@@ -13,12 +13,17 @@ use crate::report::Report;
 
 pub fn command(query: &'static Query) -> Command {
     let sql = Arg::new("sql").long("sql").action(ArgAction::SetTrue);
-    let columns =
-        query.columns.iter().map(|column| (column.name.as_str(), column.meaning.as_str()));
-    Output::augment_args(Inputs::augment_args(Command::new(query.name)))
+    documented(Output::augment_args(Inputs::augment_args(Command::new(query.name))), query)
         .args(Report::flags(query))
         .arg(sql.help("Print the report's SQL, which the sql command can run, and exit"))
         .mut_arg("files", |files| files.required(false).required_unless_present("sql"))
+}
+
+/// Gives a command the description and the columns of a query's header.
+pub fn documented(command: Command, query: &'static Query) -> Command {
+    let columns =
+        query.columns.iter().map(|column| (column.name.as_str(), column.meaning.as_str()));
+    command
         .about(query.summary().trim_end_matches('.'))
         .long_about(&query.description)
         .after_long_help(format!("Columns:\n{}", render::definitions(columns)))

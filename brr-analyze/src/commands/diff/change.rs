@@ -20,7 +20,8 @@ pub struct Change {
 
 impl Change {
     fn new(key: Key, [before, after]: [Figure; 2]) -> Self {
-        let value = |figure| if let Figure::Known(estimate) = figure { Some(estimate.value) } else { None };
+        let value =
+            |figure| if let Figure::Known(estimate) = figure { Some(estimate.value) } else { None };
         let (noise, verdict) = match (before, after) {
             (Figure::Known(before), Figure::Known(after)) => match before.noise(after) {
                 noise if (after.value - before.value).abs() <= noise => (Some(noise), "noise"),
@@ -39,7 +40,8 @@ impl Change {
 
     /// An amount as a percentage of the first figure.
     pub fn percent(&self, amount: Option<f64>) -> Option<f64> {
-        Some(100.0 * amount? / self.before.filter(|&before| before > 0.0)?).filter(|percent| percent.is_finite())
+        Some(100.0 * amount? / self.before.filter(|&before| before > 0.0)?)
+            .filter(|percent| percent.is_finite())
     }
 
     pub fn change_pct(&self) -> Option<f64> {
@@ -58,14 +60,24 @@ impl Change {
 
 /// By scope; within one, real changes come first, and large ones before small.
 pub fn compare(sides: &[Side; 2]) -> Vec<Change> {
-    let mut keys: BTreeSet<Key> = sides.iter().flat_map(|side| side.amounts.keys().cloned()).collect();
-    let of_program = |name: &String| Key { scope: "program".into(), program: Some(name.clone()), name: None, basis: "samples".into() };
+    let mut keys: BTreeSet<Key> =
+        sides.iter().flat_map(|side| side.amounts.keys().cloned()).collect();
+    let of_program = |name: &String| Key {
+        scope: "program".into(),
+        program: Some(name.clone()),
+        name: None,
+        basis: "samples".into(),
+    };
     keys.extend(sides.iter().flat_map(Side::unmeasured_programs).map(of_program));
     let keys: BTreeSet<Key> = keys.into_iter().map(|key| best_basis(key, sides)).collect();
     let judge = |key: Key| Change::new(key.clone(), sides.each_ref().map(|side| side.figure(&key)));
     let mut changes: Vec<Change> = keys.into_iter().map(judge).collect();
-    let rank = |change: &Change| (SCOPES.iter().position(|scope| *scope == change.key.scope), !change.is_real());
-    changes.sort_by(|a, b| rank(a).cmp(&rank(b)).then(b.difference().abs().total_cmp(&a.difference().abs())));
+    let rank = |change: &Change| {
+        (SCOPES.iter().position(|scope| *scope == change.key.scope), !change.is_real())
+    };
+    changes.sort_by(|a, b| {
+        rank(a).cmp(&rank(b)).then(b.difference().abs().total_cmp(&a.difference().abs()))
+    });
     changes
 }
 
@@ -73,8 +85,11 @@ pub fn compare(sides: &[Side; 2]) -> Vec<Change> {
 /// only for one that calls none.
 fn best_basis(key: Key, sides: &[Side; 2]) -> Key {
     let Some(program) = key.program.as_ref().filter(|_| key.scope == "program") else { return key };
-    let [sampled, timed] = ["samples", "stats"].map(|basis| Key { basis: basis.into(), ..key.clone() });
+    let [sampled, timed] =
+        ["samples", "stats"].map(|basis| Key { basis: basis.into(), ..key.clone() });
     let few = sides.iter().all(|side| side.measurements(&sampled) < FEWEST_SAMPLES);
-    let usable = |side: &Side| side.measurements(&timed) >= FEWEST_SAMPLES && !side.callers.contains(program);
+    let usable = |side: &Side| {
+        side.measurements(&timed) >= FEWEST_SAMPLES && !side.callers.contains(program)
+    };
     if few && sides.iter().all(usable) { timed } else { sampled }
 }

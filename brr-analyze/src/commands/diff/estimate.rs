@@ -52,11 +52,16 @@ impl Estimate {
             }
         };
         let batches: Vec<_> = divisors.iter().filter(|batch| *batch.1 > 0.0).collect();
-        let residual = |&(batch, divisor): &(&i64, &f64)| amounts.get(batch).unwrap_or(&0.0) - value * divisor;
+        let residual =
+            |&(batch, divisor): &(&i64, &f64)| amounts.get(batch).unwrap_or(&0.0) - value * divisor;
         let squares: f64 = batches.iter().map(|batch| residual(batch).powi(2)).sum();
         let over_time = match batches.len() {
             0 | 1 => 0.0,
-            n => STUDENT[(n - 2).min(STUDENT.len() - 1)] * (squares * n as f64 / (n - 1) as f64).sqrt() / divisor,
+            n => {
+                STUDENT[(n - 2).min(STUDENT.len() - 1)]
+                    * (squares * n as f64 / (n - 1) as f64).sqrt()
+                    / divisor
+            }
         };
         // The spread between batches includes chance, so the two are not added.
         Some(Self { value, margin: over_time.max(DEVIATIONS * by_chance) })
@@ -86,7 +91,8 @@ mod tests {
     #[test]
     fn a_figure_that_wanders_is_uncertain_however_many_samples_it_has() {
         let chance = Chance::Samples { count: 1e9, worth: 3e-7 };
-        let estimate = Estimate::new(&series(&[80.0, 100.0, 120.0]), &series(&[1.0; 3]), chance).unwrap();
+        let estimate =
+            Estimate::new(&series(&[80.0, 100.0, 120.0]), &series(&[1.0; 3]), chance).unwrap();
         // A standard deviation of 20 over three batches.
         assert!((estimate.margin - 4.30 * 20.0 / 3f64.sqrt()).abs() < 1e-9, "{estimate:?}");
     }
@@ -94,7 +100,10 @@ mod tests {
     #[test]
     fn a_few_spans_prove_nothing_and_no_runs_give_no_figure() {
         let few = Chance::Spans { count: 2.0, least: 5.0, most: 5.0 };
-        assert_eq!(Estimate::new(&series(&[10.0]), &series(&[2.0]), few).unwrap().margin, f64::INFINITY);
+        assert_eq!(
+            Estimate::new(&series(&[10.0]), &series(&[2.0]), few).unwrap().margin,
+            f64::INFINITY
+        );
         assert_eq!(Estimate::new(&series(&[10.0]), &series(&[0.0]), Chance::None), None);
     }
 }

@@ -49,7 +49,9 @@ impl Per {
 
 fn percentage(text: &str) -> Result<f64, &'static str> {
     let number = text.strip_suffix('%').unwrap_or(text).trim().parse::<f64>().ok();
-    number.filter(|number| number.is_finite() && *number >= 0.0).ok_or("expected a percentage such as 10%")
+    number
+        .filter(|number| number.is_finite() && *number >= 0.0)
+        .ok_or("expected a percentage such as 10%")
 }
 
 fn layout() -> &'static Query {
@@ -57,8 +59,13 @@ fn layout() -> &'static Query {
 }
 
 fn command() -> Command {
-    let files = |files: clap::Arg| files.num_args(2).value_names(["BEFORE", "AFTER"]).help("The two recordings");
-    super::report::documented(Options::augment_args(Command::new("diff")).mut_arg("files", files), layout())
+    let files = |files: clap::Arg| {
+        files.num_args(2).value_names(["BEFORE", "AFTER"]).help("The two recordings")
+    };
+    super::report::documented(
+        Options::augment_args(Command::new("diff")).mut_arg("files", files),
+        layout(),
+    )
 }
 
 fn run(arguments: &ArgMatches) -> Result<ExitCode> {
@@ -71,11 +78,14 @@ fn run(arguments: &ArgMatches) -> Result<ExitCode> {
     let mut changes = change::compare(&sides);
 
     let mut warnings = differences(before.recording().manifest(), after.recording().manifest());
-    if per == Per::Run && changes.iter().any(|change| change.key.scope == "program" && change.verdict == "unknown") {
+    if per == Per::Run
+        && changes.iter().any(|change| change.key.scope == "program" && change.verdict == "unknown")
+    {
         warnings.push("some programs have no run counts to divide by; record with --stats always, and keep them loaded until the stop, or compare --per second".into());
     }
     warnings.iter().for_each(|warning| render::warn(warning));
-    let failures = fail_above.map(|limit| failures(&changes, limit, per)).transpose()?.unwrap_or_default();
+    let failures =
+        fail_above.map(|limit| failures(&changes, limit, per)).transpose()?.unwrap_or_default();
 
     if !output.format.is_data() && output.limit != Some(0) {
         changes.retain(|change| change.is_real() || !change.is_part());
@@ -92,9 +102,14 @@ fn run(arguments: &ArgMatches) -> Result<ExitCode> {
     if output.format == Format::Markdown {
         // A pasted table must not lose its caveats.
         for session in &sessions {
-            warnings.extend(session.warnings()?.iter().map(|warning| session.label(warning, &sessions)));
+            warnings.extend(
+                session.warnings()?.iter().map(|warning| session.label(warning, &sessions)),
+            );
         }
-        let sentences = failures.iter().map(|text| ("Failed", text)).chain(warnings.iter().map(|text| ("Warning", text)));
+        let sentences = failures
+            .iter()
+            .map(|text| ("Failed", text))
+            .chain(warnings.iter().map(|text| ("Warning", text)));
         for (label, sentence) in sentences {
             writeln!(out, "\n**{label}:** {}", render::markdown_text(sentence))?;
         }
@@ -113,14 +128,24 @@ fn differences(before: &Manifest, after: &Manifest) -> Vec<String> {
         [
             ("hosts", host.name.clone()),
             ("kernels", host.kernel.clone()),
-            ("CPUs", format!("{} {}", host.arch, host.cpu_model.as_deref().unwrap_or("of unknown model"))),
+            (
+                "CPUs",
+                format!(
+                    "{} {}",
+                    host.arch,
+                    host.cpu_model.as_deref().unwrap_or("of unknown model")
+                ),
+            ),
             ("clock sources", host.clock_source.clone().unwrap_or_default()),
             ("sampled events", events.join(", ")),
             ("--stats settings", options.stats.clone()),
         ]
     };
-    let pairs = facts(before).into_iter().zip(facts(after)).filter(|(before, after)| before != after);
-    let mut sentences: Vec<_> = pairs.map(|((what, before), (_, after))| format!("the {what} differ: {before}, then {after}")).collect();
+    let pairs =
+        facts(before).into_iter().zip(facts(after)).filter(|(before, after)| before != after);
+    let mut sentences: Vec<_> = pairs
+        .map(|((what, before), (_, after))| format!("the {what} differ: {before}, then {after}"))
+        .collect();
     if before.host.mitigations != after.host.mitigations {
         sentences.push("the CPU mitigations differ; `brr-analyze info --wide` lists them".into());
     }
@@ -130,24 +155,37 @@ fn differences(before: &Manifest, after: &Manifest) -> Vec<String> {
 /// A sentence for each thing that rose by more than `limit`, with its cause.
 fn failures(changes: &[Change], limit: f64, per: Per) -> Result<Vec<String>> {
     // A host's own counters move with whatever else it does.
-    let checked = |change: &&Change| !change.is_part() && change.noise.is_some() && (per == Per::Run || change.key.basis != "counters");
+    let checked = |change: &&Change| {
+        !change.is_part()
+            && change.noise.is_some()
+            && (per == Per::Run || change.key.basis != "counters")
+    };
     ensure!(
         changes.iter().any(|change| checked(&change)),
         "--fail-above has nothing to check: no program, span or counter was measured per {} in both recordings",
         per.name()
     );
-    let too_much = |change: &&Change| change.verdict == "up" && change.change_pct().is_none_or(|percent| percent > limit);
+    let too_much = |change: &&Change| {
+        change.verdict == "up" && change.change_pct().is_none_or(|percent| percent > limit)
+    };
     let sentence = |change: &Change| {
         let Change { key, .. } = change;
-        let subject = [&key.program, &key.name].into_iter().flatten().cloned().collect::<Vec<_>>().join(" ");
-        let by = change.change_pct().map(|percent| format!(" by {percent:.0}%")).unwrap_or_default();
+        let subject =
+            [&key.program, &key.name].into_iter().flatten().cloned().collect::<Vec<_>>().join(" ");
+        let by =
+            change.change_pct().map(|percent| format!(" by {percent:.0}%")).unwrap_or_default();
         let (from, to) = (shown(change, change.before), shown(change, change.after));
         let mut sentence = format!("{subject} rose{by}, from {from} to {to} per {}", per.name());
         for scope in ["line", "map"].into_iter().filter(|_| key.scope == "program") {
-            let same = |part: &&Change| part.key.scope == scope && part.key.program == key.program && part.verdict == "up";
+            let same = |part: &&Change| {
+                part.key.scope == scope && part.key.program == key.program && part.verdict == "up"
+            };
             if let Some(part) = changes.iter().find(same) {
                 let name = part.key.name.as_deref().context("a line or map has a name")?;
-                sentence += &format!("; {} more in the {scope} `{name}`", render::duration(part.difference()));
+                sentence += &format!(
+                    "; {} more in the {scope} `{name}`",
+                    render::duration(part.difference())
+                );
             }
         }
         Ok(sentence)
@@ -163,14 +201,30 @@ fn rows(changes: &[Change], sides: &[Side; 2], per: Per) -> Rows {
     let row = |change: &Change| {
         let key = &change.key;
         let figures = [change.before, change.after];
-        let (times, counts) = if key.scope == "counter" { ([None; 2], figures) } else { (figures, [None; 2]) };
+        let (times, counts) =
+            if key.scope == "counter" { ([None; 2], figures) } else { (figures, [None; 2]) };
         let place = sides.iter().rev().find_map(|side| side.amounts.get(key));
         let mut row: Vec<Value> = vec![key.scope.as_str().into(), key.program.clone().into()];
-        row.extend(times.into_iter().chain(counts).chain([change.change_pct(), change.percent(change.noise)]).map(Value::from));
-        row.extend([change.verdict.into(), key.name.clone().into(), per.name().into(), key.basis.as_str().into()]);
+        row.extend(
+            times
+                .into_iter()
+                .chain(counts)
+                .chain([change.change_pct(), change.percent(change.noise)])
+                .map(Value::from),
+        );
+        row.extend([
+            change.verdict.into(),
+            key.name.clone().into(),
+            per.name().into(),
+            key.basis.as_str().into(),
+        ]);
         let counted = key.basis != "counters" || per == Per::Run;
         row.extend(sides.iter().map(|side| counted.then(|| side.measurements(key) as i64).into()));
-        row.extend(place.map_or([Value::Null, Value::Null], |place| [place.file.clone(), place.line.clone()]));
+        row.extend(
+            place.map_or([Value::Null, Value::Null], |place| {
+                [place.file.clone(), place.line.clone()]
+            }),
+        );
         row
     };
     let columns = layout().columns.iter().map(|column| Column::named(&column.name)).collect();

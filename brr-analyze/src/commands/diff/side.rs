@@ -67,7 +67,9 @@ impl Amount {
         self.by_batch.insert(id(row, "batch"), number(row, "amount"));
         self.counts.insert(id(row, "batch"), number(row, "measurements"));
         if let (Some(least), Some(most)) = (row.get("least").as_f64(), row.get("most").as_f64()) {
-            self.range = Some(self.range.map_or((least, most), |range| (range.0.min(least), range.1.max(most))));
+            self.range = Some(
+                self.range.map_or((least, most), |range| (range.0.min(least), range.1.max(most))),
+            );
         }
         (self.file, self.line) = (row.get("file").clone(), row.get("line").clone());
     }
@@ -80,14 +82,26 @@ impl Side {
         let batch = rows.columns.iter().position(|column| column.name == "batch").unwrap_or(0);
         rows.values.sort_by_key(|row| row[batch].as_i64());
         for row in rows.iter() {
-            let [scope, basis] = ["scope", "basis"].map(|column| text(row, column).unwrap_or_default());
+            let [scope, basis] =
+                ["scope", "basis"].map(|column| text(row, column).unwrap_or_default());
             let key = Key { scope, program: text(row, "program"), name: text(row, "name"), basis };
             amounts.entry(key).or_default().add(row);
         }
-        let seconds = session.query("select batch, sum(length_ns) / 1e9 as seconds from interval_batches group by 1")?;
-        let worth = session.query("select period * unit_ns / nullif(samples, 0) as worth from event_totals where times")?;
-        let programs = session.query("select program, calls, runs_basis, samples from program_runs")?;
-        let names = |keep: fn(Row) -> bool| programs.iter().filter(|&row| keep(row)).filter_map(|row| text(row, "program")).collect();
+        let seconds = session.query(
+            "select batch, sum(length_ns) / 1e9 as seconds from interval_batches group by 1",
+        )?;
+        let worth = session.query(
+            "select period * unit_ns / nullif(samples, 0) as worth from event_totals where times",
+        )?;
+        let programs =
+            session.query("select program, calls, runs_basis, samples from program_runs")?;
+        let names = |keep: fn(Row) -> bool| {
+            programs
+                .iter()
+                .filter(|&row| keep(row))
+                .filter_map(|row| text(row, "program"))
+                .collect()
+        };
         Ok(Self {
             amounts,
             per,
@@ -96,7 +110,12 @@ impl Side {
             callers: names(|row| !row.get("calls").is_null()),
             unmeasured: match per {
                 Per::Second => names(|row| row.get("runs_basis") == "not_selected"),
-                Per::Run => names(|row| number(row, "samples") > 0.0 || ["not_selected", "stats_off"].iter().any(|basis| row.get("runs_basis") == basis)),
+                Per::Run => names(|row| {
+                    number(row, "samples") > 0.0
+                        || ["not_selected", "stats_off"]
+                            .iter()
+                            .any(|basis| row.get("runs_basis") == basis)
+                }),
             },
             sample_ns: worth.iter().next().and_then(|row| row.get("worth").as_f64()),
         })
@@ -115,10 +134,14 @@ impl Side {
         let left_out = key.program.as_ref().is_some_and(|name| self.unmeasured.contains(name));
         let chance = match (key.basis.as_str(), self.sample_ns, amount.range) {
             ("samples", None, _) => return Figure::Unmeasured,
-            ("samples", Some(usual), _) => Chance::Samples { count, worth: if count > 0.0 { total / count } else { usual } },
+            ("samples", Some(usual), _) => {
+                Chance::Samples { count, worth: if count > 0.0 { total / count } else { usual } }
+            }
             // Spans and counters exist only where a flag asked for them.
             ("spans" | "counters", ..) if found.is_none() => return Figure::Unmeasured,
-            (_, _, Some((least, most))) if self.per == Per::Run => Chance::Spans { count, least, most },
+            (_, _, Some((least, most))) if self.per == Per::Run => {
+                Chance::Spans { count, least, most }
+            }
             (_, _, Some(_)) => Chance::Samples { count, worth: total / count },
             _ => Chance::None,
         };
@@ -137,7 +160,9 @@ impl Side {
 
     /// The programs that ran, but whose cost cannot be given.
     pub fn unmeasured_programs(&self) -> impl Iterator<Item = &String> {
-        self.unmeasured.iter().filter(|name| self.per == Per::Second || !self.runs.contains_key(*name))
+        self.unmeasured
+            .iter()
+            .filter(|name| self.per == Per::Second || !self.runs.contains_key(*name))
     }
 }
 
@@ -154,7 +179,8 @@ fn entry_runs(session: &Session) -> Result<BTreeMap<String, Series>> {
     }
     let mut reaching: BTreeMap<&str, BTreeSet<i64>> = BTreeMap::new();
     for program in session.programs() {
-        let (found, mut waiting) = (reaching.entry(&program.name).or_default(), vec![program.prog_id]);
+        let (found, mut waiting) =
+            (reaching.entry(&program.name).or_default(), vec![program.prog_id]);
         while let Some(prog_id) = waiting.pop() {
             if found.insert(prog_id) {
                 waiting.extend(callers.get(&prog_id).into_iter().flatten());

@@ -5,7 +5,7 @@ mod counts;
 mod hooks;
 mod live;
 mod output;
-mod scene;
+pub mod scene;
 mod sql;
 
 use anyhow::Result;
