@@ -1,0 +1,93 @@
+//! Programs and sections of known length, where fentry is allowed. The emulated arm64 PMU counts
+//! instructions exactly, so there the corrected counts are held to the truth.
+
+use anyhow::Result;
+use brr_tests::{Kernel, Row, Run, Scenario};
+
+use super::{assert_counts, counted, scenario, totals};
+
+const SCRIPT: &str = r#"
+EVENT=cpu-clock
+[ "$KERNEL" != arm64 ] || EVENT=instructions
+load known run spans/known --prog known_2 --prog known_1003 --prog known_sections -n 20000
+record programs -F 97 --time-prog known_2 --time-prog known_1003 --sections --count $EVENT
+go known
+stop programs
+[ "$KERNEL" = arm64 ] || exit 0
+
+load inline run spans/inline --prog inline_sections -n 20000
+record inline_runs -F 97 --stats off --sections --prog inline_sections --count instructions
+go inline
+stop inline_runs
+
+record sampled --stats off --time-prog known_1003 --every 8 --count instructions
+go known
+stop sampled
+
+load long run spans/known --only known_1003 --prog known_1003 -d 500ms
+stop known
+record turns -F 97 --time-prog known_1003 \
+    --count instructions,instructions:k,instructions:u,r8,r8:k,r8:u,cycles,cycles:k,r11,r11:k
+go long
+stop turns
+"#;
+
+const SECTIONS: [(&str, i64); 4] =
+    [("empty", 0), ("hundred", 100), ("inner", 300), ("outer", 1000)];
+
+pub fn scenarios() -> Vec<Scenario> {
+    let timed = scenario("programs", Kernel::X86_GUESTS, SCRIPT).check("each_run_is_seen", runs);
+    let exact = scenario("instructions", &[Kernel::Arm64], SCRIPT)
+        .check("each_run_is_seen", runs)
+        .check("of_programs", |run| {
+            lengths(run, "programs.brr", &[("known_2", 2), ("known_1003", 1003)])?;
+            lengths(run, "sampled.brr", &[("known_1003", 1003)])
+        })
+        .check("of_sections_by_their_markers", |run| lengths(run, "programs.brr", &SECTIONS))
+        .check("of_sections_in_line", |run| lengths(run, "inline_runs.brr", &SECTIONS))
+        .check("with_more_events_than_counters", turns);
+    vec![timed, exact]
+}
+
+fn runs(run: &Run) -> Result<()> {
+    let (times, counts) = (totals(run, "programs.brr")?, counted(run, "programs.brr")?);
+    assert_eq!([times.len(), counts.len()], [6, 6], "{times:?} {counts:?}");
+    times.iter().for_each(|row| assert_counts(row, [20_000, 0, 0]));
+    assert!(counts.iter().all(|row| row.int("measured") == 20_000), "{counts:?}");
+    let least = |name| counts.find("name", name).int("least");
+    assert!(least("outer") > least("inner") && least("inner") > 0, "{counts:?}");
+    assert_eq!(
+        times.find("name", "known_2").int("prog_id"),
+        run.workload("known")?.prog_id("known_2")
+    );
+    Ok(())
+}
+
+#[track_caller]
+fn assert_length(row: &Row, length: i64) {
+    let corrected = (row.int("total") - row.int("overhead")) as f64 / row.float("measured");
+    let tolerance = (0.02 * length as f64).max(5.0);
+    assert!((corrected - length as f64).abs() <= tolerance, "{corrected} for {length}: {row:?}");
+}
+
+fn lengths(run: &Run, recording: &str, expected: &[(&str, i64)]) -> Result<()> {
+    let rows = counted(run, recording)?;
+    for &(name, length) in expected {
+        let row = rows.find("name", name);
+        assert_length(&row, length);
+        // Uncorrected, the same figure would be far off.
+        assert!(row.int("floor") > 100, "{row:?}");
+    }
+    Ok(())
+}
+
+fn turns(run: &Run) -> Result<()> {
+    let (rows, runs) = (counted(run, "turns.brr")?, totals(run, "turns.brr")?.one().int("runs"));
+    assert_eq!(runs, run.workload("long")?.runs("known_1003"));
+    assert_eq!(rows.len(), 10, "{rows:?}");
+    for row in rows.iter() {
+        assert!((1..runs).contains(&row.int("measured")), "{row:?}");
+        assert_length(row, if row.text("event").ends_with(":u") { 0 } else { 1003 });
+    }
+    Ok(())
+}
