@@ -47,7 +47,8 @@ static __always_inline void read_key(const struct control *control, struct hit *
 }
 
 /* `frame` is the same at the begin and the end of one call. */
-static __always_inline void kernel_hit(const void *context, enum action action, __u64 frame)
+static __always_inline void kernel_hit(const void *context, enum action action, __u64 frame,
+                                       bool on_stand_in)
 {
     struct hit hit = {.probe = config.probe, .action = action};
     struct reading reading;
@@ -56,7 +57,7 @@ static __always_inline void kernel_hit(const void *context, enum action action, 
     if (counts_events())
         reading = (struct reading){};
     control = prepare(action, &reading);
-    if (!control)
+    if (!control || (on_stand_in && control->mode == MODE_ON))
         return;
     hit.task = bpf_get_current_task();
     if (config.pairing == PAIR_CALL)
@@ -67,18 +68,27 @@ static __always_inline void kernel_hit(const void *context, enum action action, 
     act(control, &hit, action, &reading);
 }
 
+/*
+ * Calibration has copies of its own. An fentry program is bound to its target when it is loaded,
+ * and any program can stay on its stand-in for a moment after the recorder has let go of it.
+ */
 #define KERNEL_PROBE(section, name, action, frame, result) \
-    SEC(section) int name(__u64 *context) \
+    SEC(section) int brr_##name(__u64 *context) \
     { \
-        kernel_hit(context, action, frame); \
+        kernel_hit(context, action, frame, false); \
+        return result; \
+    } \
+    SEC(section) int brr_idle_##name(__u64 *context) \
+    { \
+        kernel_hit(context, action, frame, true); \
         return result; \
     }
 
 /* A tracepoint's program that returns 0 takes the event away from every other user of perf. */
-KERNEL_PROBE("?tp", brr_tp_begin, ACTION_ENTER, 0, 1)
-KERNEL_PROBE("?tp", brr_tp_end, ACTION_RETURN, 0, 1)
-KERNEL_PROBE("?raw_tp", brr_raw_begin, ACTION_ENTER, 0, 0)
-KERNEL_PROBE("?raw_tp", brr_raw_end, ACTION_RETURN, 0, 0)
+KERNEL_PROBE("?tp", tp_begin, ACTION_ENTER, 0, 1)
+KERNEL_PROBE("?tp", tp_end, ACTION_RETURN, 0, 1)
+KERNEL_PROBE("?raw_tp", raw_begin, ACTION_ENTER, 0, 0)
+KERNEL_PROBE("?raw_tp", raw_end, ACTION_RETURN, 0, 0)
 
 #if defined(__TARGET_ARCH_x86)
 #define POPPED_BY_RETURN 8
@@ -86,17 +96,12 @@ KERNEL_PROBE("?raw_tp", brr_raw_end, ACTION_RETURN, 0, 0)
 #define POPPED_BY_RETURN 0
 #endif
 
-KERNEL_PROBE("?kprobe", brr_kp_begin, ACTION_ENTER, context[REG_SP], 0)
-KERNEL_PROBE("?kprobe", brr_kp_end, ACTION_RETURN, context[REG_SP] - POPPED_BY_RETURN, 0)
+KERNEL_PROBE("?kprobe", kp_begin, ACTION_ENTER, context[REG_SP], 0)
+KERNEL_PROBE("?kprobe", kp_end, ACTION_RETURN, context[REG_SP] - POPPED_BY_RETURN, 0)
 
-/*
- * Both get their context from one frame of the trampoline. Such a program is bound to its target
- * when it is loaded, so calibration needs copies.
- */
-KERNEL_PROBE("?fentry", brr_fn_begin, ACTION_ENTER, (__u64)context, 0)
-KERNEL_PROBE("?fexit", brr_fn_end, ACTION_RETURN, (__u64)context, 0)
-KERNEL_PROBE("?fentry", brr_idle_begin, ACTION_ENTER, (__u64)context, 0)
-KERNEL_PROBE("?fexit", brr_idle_end, ACTION_RETURN, (__u64)context, 0)
+/* Both get their context from one frame of the trampoline. */
+KERNEL_PROBE("?fentry", fn_begin, ACTION_ENTER, (__u64)context, 0)
+KERNEL_PROBE("?fexit", fn_end, ACTION_RETURN, (__u64)context, 0)
 
 /* The argument of a marker function of brr.h is its section's entry, which counts from 1. */
 static __always_inline int marker_hit(__u32 section, enum action action)

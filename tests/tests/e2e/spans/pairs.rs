@@ -64,9 +64,12 @@ fn pairing(run: &Run) -> Result<()> {
     let rows = totals(run, "a.brr")?;
     let pair = |start: &str| rows.filter(|row| row.text("name").starts_with(start)).one();
     assert_counts(&pair("sys_enter_getppid"), [6000, 0, 0]);
-    // Ten of the signals go to another thread, which only the key can follow.
-    assert_counts(&pair("raw:signal_generate"), [25, 10, 10]);
-    assert_counts(&pair("signal:signal_generate@sig"), [35, 0, 0]);
+    // Ten of the signals go to another thread, which only the key can follow. The last is the
+    // subject's SIGCHLD, whose key any process may end.
+    assert_counts(&pair("raw:signal_generate"), [25, 11, 10]);
+    let keyed = pair("signal:signal_generate@sig");
+    let sigchld_ended = i64::from(keyed.int("measured") == 36);
+    assert_counts(&keyed, [35 + sigchld_ended, 1 - sigchld_ended, 0]);
 
     let (nested, jobs) = (pair("./subject:open_span"), pair("./subject:submit"));
     assert_counts(&nested, [200, 5, 7]);

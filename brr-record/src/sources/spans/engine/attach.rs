@@ -26,7 +26,7 @@ pub enum Attachment {
 }
 
 /// A program of the object, and where it goes.
-pub type Placement = (&'static str, Hook);
+pub type Placement = (String, Hook);
 
 /// A loaded copy of the object.
 pub struct Probe {
@@ -39,17 +39,18 @@ impl Probe {
     /// The programs for a begin and an end. The end comes first, so that where both are one event
     /// it ends a span before it begins the next.
     pub fn place(begin: &Hook, end: &Hook, stand_in: bool) -> Vec<Placement> {
-        let programs = |hook: &Hook| match hook {
-            Hook::Tracepoint(_) => ["brr_tp_begin", "brr_tp_end"],
-            Hook::Raw(_) => ["brr_raw_begin", "brr_raw_end"],
-            Hook::Kprobe { .. } => ["brr_kp_begin", "brr_kp_end"],
-            Hook::Fentry { .. } if stand_in => ["brr_idle_begin", "brr_idle_end"],
-            Hook::Fentry { .. } => ["brr_fn_begin", "brr_fn_end"],
-            Hook::User(_) => ["brr_user"; 2],
+        let place = |hook: &Hook, side: &str| {
+            let kind = match hook {
+                Hook::Tracepoint(_) => "tp",
+                Hook::Raw(_) => "raw",
+                Hook::Kprobe { .. } => "kp",
+                Hook::Fentry { .. } => "fn",
+                Hook::User(_) => return ("brr_user".into(), hook.clone()),
+            };
+            (format!("brr_{}{kind}_{side}", if stand_in { "idle_" } else { "" }), hook.clone())
         };
-        let mut placements =
-            vec![(programs(end)[1], end.clone()), (programs(begin)[0], begin.clone())];
-        // Uprobes and fentry programs run the latest first.
+        let mut placements = vec![place(end, "end"), place(begin, "begin")];
+        // All but tracepoints run the latest program first.
         if matches!(end, Hook::User(_) | Hook::Fentry { .. } | Hook::Kprobe { .. }) {
             placements.reverse();
         }

@@ -49,9 +49,9 @@ impl Object {
                 none.insert((Engine::new(&needs, counters)?, Vec::new()))
             }
         };
-        let on = |name, marker: &str| -> Placement {
+        let on = |name: &str, marker: &str| -> Placement {
             (
-                name,
+                name.into(),
                 Hook::Fentry { function: marker.into(), program: Some(program), at_return: false },
             )
         };
