@@ -218,13 +218,14 @@ SEC("?raw_tp/sched_switch") int brr_on_switch(const __u64 *arguments)
 
     if (preempted)
         ++*preempted;
-    if (!leaving && !coming)
-        return 0;
-    brr_read_events(&reading);
-    if (leaving)
+    if (leaving) {
+        brr_read_events(&reading);
         move_offsets(leaving, &reading, 1);
-    if (coming)
+    }
+    if (coming) {
+        brr_read_events(&reading);
         move_offsets(coming, &reading, -1);
+    }
     return 0;
 }
 

@@ -9,7 +9,7 @@ use super::tally::{Series, Tally};
 use crate::kernel::{bpf, clock};
 
 /// Batches are short, so that most see no interrupt and the median is one of those.
-const BATCHES: usize = 15;
+const BATCHES: usize = 11;
 const RUNS: u64 = 8;
 
 /// The time, then each event.
@@ -140,7 +140,7 @@ impl Bench<'_> {
         self.rig.switch(Measure::Off)?;
         let after = self.counters.read(self.cpu);
 
-        let tally = self.rig.take()?;
+        let tally = if measure == Measure::All { self.rig.take()? } else { Tally::default() };
         let scaled =
             |series: &Series| series.total.saturating_mul(RUNS).checked_div(series.count());
         let (mut outside, mut inside) = (Figures::default(), Figures::default());

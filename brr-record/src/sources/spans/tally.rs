@@ -23,10 +23,10 @@ pub struct Series {
 }
 
 impl Series {
-    pub fn add(&mut self, total: u64, overhead: u64, buckets: impl IntoIterator<Item = u32>) {
+    pub fn add(&mut self, total: u64, overhead: u64, buckets: &[u32]) {
         self.total = self.total.wrapping_add(total);
         self.overhead = self.overhead.wrapping_add(overhead);
-        for (index, count) in buckets.into_iter().enumerate().filter(|&(_, count)| count > 0) {
+        for (index, count) in occupied(buckets) {
             *self.buckets.entry(index).or_default() += u64::from(count);
         }
     }
@@ -56,6 +56,16 @@ impl Series {
             [low(index), low(index + 1).max(beyond), count].map(|value| value as i64)
         })
     }
+}
+
+/// The buckets that are not empty. Most are, in long stretches.
+pub fn occupied(buckets: &[u32]) -> impl Iterator<Item = (usize, u32)> {
+    const EMPTY: [u32; 32] = [0; 32];
+    let stretches =
+        buckets.chunks(EMPTY.len()).enumerate().filter(|(_, stretch)| *stretch != EMPTY);
+    let counts =
+        stretches.flat_map(|(n, stretch)| (n * EMPTY.len()..).zip(stretch.iter().copied()));
+    counts.filter(|&(_, count)| count > 0)
 }
 
 /// The inverse of `brr_time_bucket`.

@@ -21,7 +21,7 @@ stop outside
 /// A guest has cgroups and CPUs that are ours alone.
 const CONTAINERS: &str = r#"
 mkdir -p /sys/fs/cgroup/pod/app
-spawn outside sh -c 'while :; do ./subject 1; sleep 0.2; done'
+spawn outside sh -c 'while :; do ./subject 1; sleep 1; done'
 unshare -pfm --mount-proc brr-record -o contained.brr -F 97 --pair "$GETPPID" \
     -- ./subject 20 >contained.out 2>contained.err
 record cgroup -F 97 --pair "$GETPPID" --cgroup /pod -C 0

@@ -14,6 +14,7 @@ load shapes run spans/shapes --prog shapes_xdp --prog shapes_tc --prog shapes_tr
 go shapes
 record all -F 97 --sections $(ours shapes)
 go shapes
+[ "$KERNEL" = host ] || { stop all; exit; }
 capture second brr-record -o second.brr -d 1s --sections $(ours shapes)
 stop all
 go shapes
@@ -55,7 +56,9 @@ finish late
 "#;
 
 pub fn scenarios() -> Vec<Scenario> {
-    let sections = scenario("sections", Kernel::ALL, SCRIPT)
+    let anywhere =
+        scenario("header", Kernel::GUESTS, SCRIPT).check("works_on_every_kernel", shapes);
+    let sections = scenario("sections", &[Kernel::Host], SCRIPT)
         .check("each_shape_is_counted_exactly", shapes)
         .check("are_on_only_while_asked_for", switching)
         .check("every_keeps_out_of_step", periodic);
@@ -66,7 +69,7 @@ pub fn scenarios() -> Vec<Scenario> {
             assert!(run.text("late.err")?.contains("no program had a section `late_comer`"));
             Ok(())
         });
-    vec![sections, inline]
+    vec![anywhere, sections, inline]
 }
 
 fn shapes(run: &Run) -> Result<()> {

@@ -13,7 +13,7 @@ use brr_bpf::spans::{brr_sums, control, set};
 use brr_format::tables::Span;
 
 use super::Engine;
-use crate::sources::spans::tally::{Series, Tally};
+use crate::sources::spans::tally::{Series, Tally, occupied};
 
 /// How long to wait, in all, for spans that are half added.
 const PATIENCE: Duration = Duration::from_millis(5);
@@ -55,9 +55,12 @@ impl Engine {
             if pid.is_none() && index + 1 != rows.end {
                 continue;
             }
+            if self.rows.is_blank(index) {
+                continue;
+            }
             let is_whole = || {
                 let times = self.rows.peek(index).times;
-                times.sums.count == times.buckets.iter().map(|&count| u64::from(count)).sum::<u64>()
+                times.sums.count == occupied(&times.buckets).map(|(_, n)| u64::from(n)).sum::<u64>()
             };
             while !release && !is_whole() && Instant::now() < deadline {
                 std::thread::yield_now();
@@ -84,12 +87,12 @@ impl Engine {
 
     fn drain_singles(&self, lane: usize, tally: &mut Tally) {
         let sets = part(lane, self.layout.sets);
-        if sets.is_empty()
-            || self.sets.field(sets.start, offset_of!(set, offered)).swap(0, SeqCst) == 0
-        {
+        if sets.is_empty() {
             return;
         }
-        for index in sets {
+        let offered = self.sets.field(sets.start, offset_of!(set, offered)).swap(0, SeqCst);
+        // They fill in order.
+        for index in sets.take(offered as usize) {
             let lock = self.sets.field(index, offset_of!(set, locked));
             if lock.swap(1, SeqCst) == 1 {
                 continue;
@@ -116,6 +119,6 @@ fn part(number: usize, length: u32) -> Range<usize> {
 }
 
 fn add(series: &mut Series, sums: &brr_sums, buckets: &[u32]) {
-    series.add(sums.total, sums.overhead, buckets.iter().copied());
+    series.add(sums.total, sums.overhead, buckets);
     series.widen(sums.inverted_min, sums.max);
 }

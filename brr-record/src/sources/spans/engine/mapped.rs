@@ -46,23 +46,31 @@ impl<T: Plain> Mapped<T> {
         unsafe { &self.cells(index)[offset / 4] }
     }
 
-    fn gather(&self, index: usize, read: impl Fn(usize, &AtomicU64) -> u64) -> T {
-        let words = self.words(index).iter().enumerate();
-        let words: Vec<_> = words.map(|(at, word)| read(at, word).to_ne_bytes()).collect();
-        T::from_bytes(words.as_flattened())
+    /// A copy, which a probe may have been in the middle of changing.
+    pub fn peek(&self, index: usize) -> T {
+        std::sync::atomic::fence(SeqCst);
+        // SAFETY: the entry is mapped and aligned, no thread of ours writes it meanwhile, and any
+        // bytes make a valid `T`.
+        unsafe { self.words(index).as_ptr().cast::<T>().read() }
     }
 
-    pub fn peek(&self, index: usize) -> T {
-        self.gather(index, |_, word| word.load(SeqCst))
+    pub fn is_blank(&self, index: usize) -> bool {
+        self.peek(index).bytes() == T::default().bytes()
     }
 
     /// Reads an entry and zeroes all but its first `kept` words. What a probe adds meanwhile is
     /// either in the result or left for the next time.
     pub fn take(&self, index: usize, kept: usize) -> T {
-        self.gather(index, |at, word| match word.load(SeqCst) {
-            value if value == 0 || at < kept => value,
-            _ => word.swap(0, SeqCst),
-        })
+        const BLANK: [u8; 128] = [0; 128];
+        let (mut bytes, words) = (self.peek(index).bytes().to_vec(), self.words(index));
+        let stretches =
+            bytes[kept * 8..].chunks_mut(BLANK.len()).zip(words[kept..].chunks(BLANK.len() / 8));
+        for (copy, words) in stretches.filter(|(copy, _)| *copy != BLANK) {
+            for (copy, word) in copy.as_chunks_mut().0.iter_mut().zip(words) {
+                *copy = word.swap(0, SeqCst).to_ne_bytes();
+            }
+        }
+        T::from_bytes(&bytes)
     }
 
     pub fn store(&self, index: usize, value: &T) {

@@ -7,17 +7,14 @@ use brr_bpf::sections::{brr_control, brr_half, brr_prices, brr_section, brr_sums
 use libbpf_rs::{MapCore, MapFlags, MapHandle};
 
 use super::find::Maps;
-use crate::kernel::clock;
+use super::lease::{Lease, ONLY_KEY};
 use crate::sources::spans::calibrate::Calibration;
 use crate::sources::spans::counters::{Counters, MOST_EVENTS};
 use crate::sources::spans::object::Plain;
-use crate::sources::spans::tally::{Series, Tally};
+use crate::sources::spans::tally::{Series, Tally, occupied};
 
 /// That of `brr_control` in `brr.h`.
 const VERSION: u32 = 1;
-/// How long sections stay on after the recorder has last been heard of.
-pub const LEASE_NS: i64 = 2 * clock::SECOND;
-const ONLY_KEY: [u8; 4] = [0; 4];
 
 /// What has been reported of one section. The programs' own sums only ever rise.
 #[derive(Default)]
@@ -31,7 +28,8 @@ struct Reported {
 
 pub struct Board {
     pub maps: Maps,
-    switches: MapHandle,
+    pub lease: Lease,
+    control_bytes: usize,
     sums: MapHandle,
     counters: Option<MapHandle>,
     pub control: brr_control,
@@ -63,9 +61,13 @@ impl Board {
         let fits = maps.control_offset + size_of::<brr_control>() <= switches.value_size() as usize
             && sums.value_size() as usize > offset_of!(brr_section, halves);
         ensure!(fits, "its maps are not those of brr.h");
+        let control_bytes = switches.value_size() as usize;
+        let lease =
+            Lease::take(switches, encode(&control, &maps, control_bytes), maps.control_offset)?;
         let mut board = Self {
             maps,
-            switches,
+            lease,
+            control_bytes,
             sums,
             counters: maps.counters.map(MapHandle::from_map_id).transpose()?,
             control,
@@ -73,7 +75,6 @@ impl Board {
             on: false,
         };
         board.install(counters)?;
-        board.write()?;
         Ok(board)
     }
 
@@ -116,16 +117,9 @@ impl Board {
         self.control.prices = brr_prices::from_bytes(calibration.prices(stats_on).bytes());
     }
 
-    /// Hands `control` and the gates to the programs, and renews the lease.
-    pub fn write(&mut self) -> Result<()> {
-        self.control.lease_ns = (clock::now_ns() + LEASE_NS) as u64;
-        self.store()
-    }
-
-    fn store(&self) -> Result<()> {
-        let mut bytes = vec![0; self.switches.value_size() as usize];
-        bytes[self.maps.control_offset..][..size_of::<brr_control>()]
-            .copy_from_slice(self.control.bytes());
+    /// Hands `control` and the gates to the programs.
+    pub fn write(&self) -> Result<()> {
+        let mut bytes = encode(&self.control, &self.maps, self.control_bytes);
         for (number, section) in self.sections.iter().enumerate().filter(|_| self.on) {
             for &gate in &section.gates {
                 bytes
@@ -134,7 +128,7 @@ impl Board {
                     .copy_from_slice(&key(number));
             }
         }
-        Ok(self.switches.update(&ONLY_KEY, &bytes, MapFlags::ANY)?)
+        self.lease.write(bytes)
     }
 
     /// What each section has gathered on these CPUs since the last call.
@@ -155,9 +149,16 @@ impl Board {
 
 impl Drop for Board {
     fn drop(&mut self) {
-        (self.on, self.control.lease_ns) = (false, 0);
-        _ = self.store();
+        self.on = false;
+        _ = self.write();
     }
+}
+
+/// The control map's value, with all gates shut.
+fn encode(control: &brr_control, maps: &Maps, bytes: usize) -> Vec<u8> {
+    let mut value = vec![0; bytes];
+    value[maps.control_offset..][..size_of::<brr_control>()].copy_from_slice(control.bytes());
+    value
 }
 
 fn key(section: usize) -> [u8; 4] {
@@ -200,6 +201,11 @@ impl Reported {
             let times = halves().map(|h| (&h.times.sums, &h.times.buckets, is_fresh(h)));
             catch_up(&mut totals.times, (&mut seen.times.sums, &mut seen.times.buckets), times);
             for (event, seen) in seen.counts.iter_mut().enumerate() {
+                if halves()
+                    .all(|half| half.counts[event].sums.count + half.counts[event].discarded == 0)
+                {
+                    continue;
+                }
                 let counts = tally.events.entry(event).or_default();
                 let now = halves()
                     .map(|h| (&h.counts[event].sums, &h.counts[event].buckets, is_fresh(h)));
@@ -223,12 +229,17 @@ fn catch_up<'a, const N: usize>(
     for (sums, own, is_fresh) in cpus.filter(|(sums, ..)| sums.count > 0) {
         now.total = now.total.wrapping_add(sums.total);
         now.overhead = now.overhead.wrapping_add(sums.overhead);
-        buckets.iter_mut().zip(own).for_each(|(sum, own)| *sum = sum.wrapping_add(*own));
+        occupied(own).for_each(|(at, own)| buckets[at] = buckets[at].wrapping_add(own));
         if is_fresh {
             series.widen(sums.inverted_min, sums.max);
         }
     }
-    let added = buckets.iter().zip(&*seen_buckets).map(|(now, seen)| now.wrapping_sub(*seen));
-    series.add(now.total.wrapping_sub(seen.total), now.overhead.wrapping_sub(seen.overhead), added);
+    let mut added = buckets;
+    occupied(seen_buckets).for_each(|(at, seen)| added[at] = added[at].wrapping_sub(seen));
+    series.add(
+        now.total.wrapping_sub(seen.total),
+        now.overhead.wrapping_sub(seen.overhead),
+        &added,
+    );
     (*seen, *seen_buckets) = (now, buckets);
 }

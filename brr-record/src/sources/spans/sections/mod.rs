@@ -2,6 +2,7 @@
 
 mod board;
 mod find;
+mod lease;
 mod object;
 
 use std::time::Duration;
@@ -10,8 +11,9 @@ use anyhow::{Context, Result, bail, ensure};
 use brr_format::tables::{Adjustment, SpanProbe};
 use wildmatch::WildMatch;
 
-use self::board::{Board, LEASE_NS};
+use self::board::Board;
 use self::find::Marked;
+use self::lease::LEASE_NS;
 use self::object::{Object, Reading};
 use super::calibrate::Calibration;
 use super::counters::Counters;
@@ -223,14 +225,12 @@ impl Group for Sections {
     }
 
     fn poll(&mut self, counters: &Counters, ledger: &mut Ledger, sink: &mut Sink) -> Result<()> {
-        let now_ns = clock::now_ns() as u64;
-        if self.claimed.iter().any(|claimed| claimed.object.board.control.lease_ns < now_ns) {
+        if self.claimed.iter().filter(|claimed| claimed.object.board.lease.lapsed()).count() > 0 {
             let reason = "The recorder stood still for so long that sections switched themselves \
                 off, and missed runs.";
             say!("warning: {reason}");
             adjust(sink, "sections on again", reason);
         }
-        self.update(|_| Ok(()))?;
         for found in self.look()? {
             let before = self.claimed.len();
             if let Err(error) = found.and_then(|marked| {
@@ -287,7 +287,7 @@ impl Group for Sections {
 
     fn stats_switched(&mut self, on: bool) {
         self.stats_on = on;
-        // A write that fails here fails again at the next poll.
+        // A write that fails here fails again when the interval closes.
         _ = self.update(|claimed| {
             claimed.object.set_prices(&claimed.calibration, on);
             Ok(())
