@@ -2,9 +2,10 @@
 // The ways in which a map, or a pointer into one, can reach the instruction that uses it.
 #include "repeat.h"
 
-static __always_inline long found(void *map, __u32 key)
+// Loops ignore the result: branching on it would give older verifiers too many paths.
+static __always_inline void *find(void *map, __u32 key)
 {
-    return bpf_map_lookup_elem(map, &key) != 0;
+    return bpf_map_lookup_elem(map, &key);
 }
 
 MAP(line_a, HASH, __u32, __u64, 64);
@@ -14,31 +15,28 @@ SEC("tc")
 int one_line(struct __sk_buff *ctx)
 {
     __u32 key = ctx->mark;
-    long hits = 0;
 
-    REPEAT hits += !bpf_map_lookup_elem(&line_a, &key) + !bpf_map_lookup_elem(&line_b, &key);
-    return hits ? TC_ACT_OK : TC_ACT_SHOT;
+    REPEAT bpf_map_lookup_elem(&line_a, &key), bpf_map_lookup_elem(&line_b, &key);
+    return TC_ACT_OK;
 }
 
 MAP(wrapped_a, HASH, __u32, __u64, 64);
 MAP(wrapped_b, HASH, __u32, __u64, 64);
 
-static __always_inline long found_twice(void *map, __u32 key)
+static __always_inline void find_twice(void *map, __u32 key)
 {
-    return found(map, key) + found(map, key + 1);
+    find(map, key), find(map, key + 1);
 }
 
 SEC("tc")
 int wrapped(struct __sk_buff *ctx)
 {
-    long hits = 0;
-
     REPEAT
     {
-        hits += found(&wrapped_a, ctx->mark);
-        hits += found_twice(&wrapped_b, ctx->priority);
+        find(&wrapped_a, ctx->mark);
+        find_twice(&wrapped_b, ctx->priority);
     }
-    return hits ? TC_ACT_OK : TC_ACT_SHOT;
+    return TC_ACT_OK;
 }
 
 MAP(passed_often, HASH, __u32, __u64, 64);
@@ -46,10 +44,8 @@ MAP(passed_seldom, HASH, __u32, __u64, 64);
 
 static __noinline long search(void *map, __u32 key)
 {
-    long hits = 0;
-
-    REPEAT hits += found(map, key);
-    return hits;
+    REPEAT find(map, key);
+    return key;
 }
 
 static __noinline long relay(__u32 key, void *map)
@@ -61,12 +57,10 @@ static __noinline long relay(__u32 key, void *map)
 SEC("tc")
 int passed(struct __sk_buff *ctx)
 {
-    long hits = relay(0, &passed_seldom);
-
-    hits += relay(0, &passed_often);
-    hits += relay(0, &passed_often);
-    hits += relay(ctx->mark, &passed_often);
-    return hits > 4 ? TC_ACT_OK : TC_ACT_SHOT;
+    relay(0, &passed_seldom);
+    relay(0, &passed_often);
+    relay(0, &passed_often);
+    return relay(ctx->mark, &passed_often) == 1 ? TC_ACT_OK : TC_ACT_SHOT;
 }
 
 MAP(spilled_a, HASH, __u32, __u64, 64);
@@ -98,10 +92,9 @@ SEC("tc")
 int either(struct __sk_buff *ctx)
 {
     void *volatile map = bpf_get_prandom_u32() & 1 ? (void *)&either_a : (void *)&either_b;
-    long hits = 0;
 
-    REPEAT hits += found(map, 0);
-    return hits ? TC_ACT_OK : TC_ACT_SHOT;
+    REPEAT find(map, 0);
+    return TC_ACT_OK;
 }
 
 struct inner {
@@ -128,12 +121,11 @@ struct {
 static __always_inline int search_inner(void *outer, __u32 slot)
 {
     void *inner = bpf_map_lookup_elem(outer, &slot);
-    long hits = 0;
 
     if (!inner)
         return TC_ACT_SHOT;
-    REPEAT hits += found(inner, 0);
-    return hits ? TC_ACT_OK : TC_ACT_SHOT;
+    REPEAT find(inner, 0);
+    return TC_ACT_OK;
 }
 
 SEC("tc")
@@ -159,13 +151,12 @@ MAP(carried, HASH, __u32, __u64, 64);
 
 struct errand {
     void *map;
-    long hits;
 };
 
 static long visit(void *map, __u32 *key, __u64 *value, struct errand *errand)
 {
     __sync_fetch_and_add(value, 1);
-    errand->hits += found(errand->map, *key);
+    find(errand->map, *key);
     return 0;
 }
 
@@ -181,12 +172,12 @@ static long step(__u32 index, struct errand *errand)
 SEC("tc")
 int called_back(struct __sk_buff *ctx)
 {
-    struct errand errand = {};
+    struct errand errand;
 
     errand.map = &carried;
     bpf_for_each_map_elem(&walked, visit, &errand, 0);
     bpf_loop(ROUNDS, step, &errand, 0);
-    return errand.hits ? TC_ACT_OK : TC_ACT_SHOT;
+    return TC_ACT_OK;
 }
 
 MAP(returned, ARRAY, __u32, __u64, 1);

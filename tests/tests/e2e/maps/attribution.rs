@@ -12,11 +12,16 @@ use libtest_mimic::Trial;
 
 use super::{programs_of, share, source};
 
-/// Each program is run equally often. The count is what takes each kernel a few seconds.
+/// Each program is run equally often, and in turns, so that a stretch of lost samples hits all
+/// alike. The x86-64 guests keep real time, so on a busy machine a fast timer would starve them.
 const SCRIPT: &str = r#"
-case $KERNEL in host) runs=40000 ;; arm64) runs=8000 ;; *) runs=3000 ;; esac
-load w run maps/flow maps/kinds -n $runs --batch $runs
-record a -F 1999 --stats off
+case $KERNEL in
+host) work='-n 40000 --batch 2000' rate=1999 ;;
+arm64) work='-n 8000 --batch 800' rate=1999 ;;
+*) work='-d 8s --batch 400' rate=499 ;;
+esac
+load w run maps/flow maps/kinds $work
+record a -F $rate --stats off
 go w
 stop a
 stop w

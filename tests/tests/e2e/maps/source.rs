@@ -22,8 +22,9 @@ fn line_of(text: &str) -> Result<i64> {
 pub fn callers(run: &Run) -> Result<()> {
     save(run, "maps/flow", "flow.o")?;
     let id = run.workload("w")?.prog_id("wrapped").to_string();
-    let (wrapper, middle) = (line_of("return bpf_map_lookup_elem(map")?, line_of("+ found(map")?);
-    let (a, b) = (line_of("found(&wrapped_a")?, line_of("found_twice(&wrapped_b")?);
+    let (wrapper, middle) =
+        (line_of("return bpf_map_lookup_elem(map")?, line_of("find(map, key + 1)")?);
+    let (a, b) = (line_of("find(&wrapped_a")?, line_of("find_twice(&wrapped_b")?);
 
     let nearest = run.report(&["maps", "a.brr", "--prog", &id])?;
     let exact = run.report(&["maps", "a.brr", "--prog", &id, "--object", "flow.o"])?;
@@ -32,19 +33,19 @@ pub fn callers(run: &Run) -> Result<()> {
     for (near, exact) in nearest.iter().zip(exact.iter()) {
         let (call, through) = match near.text("map") {
             "wrapped_a" => (a, String::new()),
-            _ => (b, format!("found_twice flow.bpf.c:{middle} < ")),
+            _ => (b, format!("find_twice flow.bpf.c:{middle} < ")),
         };
         assert_eq!((near.int("line"), near.int("nearest_line")), (wrapper, call), "{near:?}");
         assert!(near.get("caller_line").is_null() && exact.get("nearest_line").is_null());
         assert_eq!(exact.int("caller_line"), call, "{exact:?}");
-        let chain = format!("found flow.bpf.c:{wrapper} < {through}wrapped flow.bpf.c:{call}");
+        let chain = format!("find flow.bpf.c:{wrapper} < {through}wrapped flow.bpf.c:{call}");
         assert_eq!(exact.text("inlined"), chain);
     }
 
     // A subprogram is in another section of the object, which starts at address 0 too.
     let id = run.workload("w")?.prog_id("passed").to_string();
     let passed = run.report(&["maps", "a.brr", "--prog", &id, "--object", "flow.o"])?;
-    let call = line_of("REPEAT hits += found(map, key)")?;
+    let call = line_of("REPEAT find(map, key)")?;
     assert_eq!(passed.find("map", "passed_often").int("caller_line"), call);
     Ok(())
 }

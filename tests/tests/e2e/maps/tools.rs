@@ -12,7 +12,7 @@ const TOOLS: [&str; 4] = ["syscount", "runqlat", "cpudist", "opensnoop"];
 
 const SCRIPT: &str = r#"
 tools="syscount runqlat cpudist opensnoop"
-record a -F 1999 --stats off
+record a -F 499 --stats off
 for tool in $tools; do
     case $tool in syscount) flags=-L ;; opensnoop) flags='-n no-such-name' ;; *) flags= ;; esac
     spawn $tool with-tracefs $tool $flags
@@ -25,7 +25,7 @@ for tool in $tools; do
         sleep 0.1
     done
 done
-brr-workload syscalls -d 1s
+brr-workload syscalls -d 3s
 find /sys/kernel -maxdepth 3 >/dev/null 2>&1 || :
 stop a
 for tool in $tools; do stop $tool KILL || :; done

@@ -7,13 +7,13 @@ use libtest_mimic::Trial;
 use super::share;
 
 const SCRIPT: &str = r#"
-case $KERNEL in host) time=600ms ;; *) time=1s ;; esac
+case $KERNEL in host) time=600ms rate=1999 ;; arm64) time=150ms rate=1999 ;; *) time=2s rate=499 ;; esac
 load contending run maps/trouble --only contending --threads 2 -d $time
 for program in evicting hashing copying stalling; do
     load $program run maps/trouble --only $program -d $time
 done
 load walking walk maps/trouble --only evicting --fill recent --map recent -d $time
-record a -F 1999 --stats off
+record a -F $rate --stats off
 for job in contending evicting hashing copying stalling walking; do go $job; done
 stop a
 for job in contending evicting hashing copying stalling walking; do stop $job; done
