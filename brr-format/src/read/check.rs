@@ -87,7 +87,7 @@ fn decode(table: &Table, data: &Bytes, budget: &Decoding) -> Result<MemberIds, F
         decoded += batch.num_rows() as u64;
     }
     require(decoded == rows, "it has the wrong number of rows")?;
-    Ok(ids)
+    Ok(ids.finish())
 }
 
 /// The positions of the table's columns. Others come from a later version, and are never read.

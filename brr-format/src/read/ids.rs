@@ -3,8 +3,6 @@
 //! An id defined twice would double what is joined to it, and one never defined would drop it:
 //! either way a wrong total that looks right.
 
-use std::collections::HashSet;
-
 use arrow_array::RecordBatch;
 
 use super::check::Fault;
@@ -31,7 +29,7 @@ pub(super) type Id = (&'static str, i64);
 pub(super) struct MemberIds {
     key: Option<&'static str>,
     pub defined: Vec<Id>,
-    pub required: HashSet<Id>,
+    required: Vec<Distinct>,
     /// The stack and depth of the last frame.
     frame: Option<(i64, i64)>,
 }
@@ -39,13 +37,12 @@ pub(super) struct MemberIds {
 impl MemberIds {
     pub fn new(table: &Table) -> Self {
         let key = DEFINED.iter().find(|(name, _)| *name == table.name).map(|(_, key)| *key);
-        Self { key, defined: Vec::new(), required: HashSet::new(), frame: None }
+        let required = REQUIRED.into_iter().filter(|&name| Some(name) != key).map(Distinct::new);
+        Self { key, defined: Vec::new(), required: required.collect(), frame: None }
     }
 
     pub fn add(&mut self, batch: &RecordBatch) -> Result<(), Fault> {
-        for name in REQUIRED.into_iter().filter(|&name| Some(name) != self.key) {
-            collect(batch, name, &mut self.required);
-        }
+        self.required.iter_mut().for_each(|column| column.add(batch));
         let Some((key, ids)) = self.key.and_then(|key| Some((key, integers(batch, key)?))) else {
             return Ok(());
         };
@@ -66,20 +63,62 @@ impl MemberIds {
         Ok(())
     }
 
+    /// Frees what only `add` needs.
+    pub fn finish(mut self) -> Self {
+        for column in &mut self.required {
+            column.recent = Vec::new();
+            column.values.shrink_to_fit();
+        }
+        self
+    }
+
+    pub fn required(&self) -> impl Iterator<Item = Id> + Clone {
+        self.required.iter().flat_map(Distinct::ids)
+    }
+
     pub fn intervals(&self) -> Option<std::ops::RangeInclusive<i64>> {
-        let ids = self.defined.iter().chain(&self.required).filter(|id| id.0 == INTERVAL_ID);
+        let ids =
+            self.defined.iter().copied().chain(self.required()).filter(|id| id.0 == INTERVAL_ID);
         Some(ids.clone().min()?.1..=ids.max()?.1)
     }
 }
 
-/// Adds the values of a column, if the batch has it.
-pub(super) fn collect(batch: &RecordBatch, column: &'static str, ids: &mut HashSet<Id>) {
-    let Some(values) = integers(batch, column) else { return };
-    // Samples repeat a few ids millions of times, which this keeps from the hash set.
-    let mut recent = [None; 1024];
-    for id in values.iter().flatten() {
-        if recent[id as usize % recent.len()].replace(id) != Some(id) {
-            ids.insert((column, id));
+/// The values of one column. Samples repeat some thousands of ids millions of times, and hashing
+/// each would cost more than decoding all of their columns.
+pub(super) struct Distinct {
+    column: &'static str,
+    /// The last value seen with each pattern of low bits.
+    recent: Vec<i64>,
+    /// Has each value at least once.
+    values: Vec<i64>,
+}
+
+impl Distinct {
+    pub fn new(column: &'static str) -> Self {
+        Self { column, recent: Vec::new(), values: Vec::new() }
+    }
+
+    /// A batch without the column adds nothing.
+    pub fn add(&mut self, batch: &RecordBatch) {
+        let Some(values) = integers(batch, self.column) else { return };
+        if self.recent.is_empty() {
+            // A slot starts with a value that cannot belong in it.
+            self.recent.extend(1..=(8 * values.len().max(1)).next_power_of_two() as i64);
         }
+        if self.values.len() + values.len() > self.values.capacity() {
+            self.values.sort_unstable();
+            self.values.dedup();
+            self.values.reserve(self.values.len() + values.len());
+        }
+        let mask = self.recent.len() - 1;
+        for id in values.iter().flatten() {
+            if std::mem::replace(&mut self.recent[id as usize & mask], id) != id {
+                self.values.push(id);
+            }
+        }
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = Id> + Clone {
+        self.values.iter().map(|&id| (self.column, id))
     }
 }

@@ -169,8 +169,8 @@ impl Ledger {
             }
         }
         for (member, ids) in &checked {
-            let unknown = |id: &&Id| !self.defined.contains(*id) && !new.contains(*id);
-            if let Some((column, id)) = ids.required.iter().filter(unknown).min() {
+            let unknown = |id: &Id| !self.defined.contains(id) && !new.contains(id);
+            if let Some((column, id)) = ids.required().filter(unknown).min() {
                 return Err(format!("{} refers to the unknown {column} {id}", member.name));
             }
         }

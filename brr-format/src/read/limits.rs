@@ -78,7 +78,7 @@ impl Decoding {
     pub fn new(member_bytes: u64) -> Self {
         Self {
             all: Budget::new("its Parquet", GIB + member_bytes.saturating_mul(1000)),
-            definitions: Budget::new("its inventory", GIB),
+            definitions: Budget::new("its inventory", GIB + member_bytes.saturating_mul(100)),
         }
     }
 

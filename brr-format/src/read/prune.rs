@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::hash::Hash;
 
 use super::Recording;
-use super::ids::Id;
+use super::ids::{Distinct, Id};
 use super::member::{integers, is_measurement};
 use super::window::filter;
 use crate::tables::{
@@ -17,7 +17,7 @@ use crate::tables::{
 use crate::{Error, Row, Table};
 
 /// The recorder defines a stack or a thread again rather than refer further back than this.
-const SPARE_FRAMES: usize = 1 << 20;
+const SPARE_STACKS: usize = 1 << 15;
 const SPARE_THREADS: usize = 1 << 17;
 
 const STACK: &str = "stack_id";
@@ -133,24 +133,26 @@ fn code(
             gone.insert(id);
         }
     }
-    let spare = if future == Future::Open { SPARE_FRAMES } else { 0 };
-    for (newer, frame) in frames.iter().rev().enumerate() {
+    let spare = if future == Future::Open { SPARE_STACKS } else { 0 };
+    let mut newer = 0;
+    for frame in frames.iter().rev() {
         let id = (STACK, frame.stack_id);
         let stale = newer >= spare && !used.contains(&id);
         if stale || gone.contains(&(FUNCTION, frame.function_id)) {
             gone.insert(id);
         }
+        newer += usize::from(frame.depth == 0);
     }
     Ok(())
 }
 
 fn collect(recording: &Recording, table: &Table, used: &mut HashSet<Id>) -> Result<(), Error> {
+    let mut columns = [STACK, FUNCTION, PROGRAM, MAP, "pid", "tid"].map(Distinct::new);
     for batch in recording.batches(table) {
         let batch = batch?;
-        for column in [STACK, FUNCTION, PROGRAM, MAP, "pid", "tid"] {
-            super::ids::collect(&batch, column, used);
-        }
+        columns.iter_mut().for_each(|column| column.add(&batch));
     }
+    used.extend(columns.iter().flat_map(Distinct::ids));
     Ok(())
 }
 

@@ -120,7 +120,7 @@ fn one_long_text_in_many_rows_is_refused_unbuilt() {
     let data = parquet(&lines, "source", Some(Arc::new(source)));
     assert!(data.len() < 10_000);
     let bytes = with_member(&synthetic::recording(4, 1), "line_info/000000.parquet", &data);
-    assert!(refusal(&bytes).contains("expands to over 1024 MiB"));
+    assert!(refusal(&bytes).contains("its inventory expands to over"));
 }
 
 #[test]
