@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail};
 use datafusion::sql::parser::{DFParser, Statement};
 use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
-use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
+use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer, Whitespace};
 
 use crate::rows::Value;
 
@@ -46,6 +46,10 @@ pub fn bind(sql: &str, values: &[(impl AsRef<str>, Value)]) -> Result<String> {
     for token in Tokenizer::new(&GenericDialect, sql).with_unescape(false).tokenize()? {
         let Token::Placeholder(name) = &token else {
             bound += &token.to_string();
+            // A comment prints with a line end, though that is also the next token.
+            if matches!(token, Token::Whitespace(Whitespace::SingleLineComment { .. })) {
+                bound.pop();
+            }
             continue;
         };
         let value = values.iter().find(|entry| name.strip_prefix('$') == Some(entry.0.as_ref()));

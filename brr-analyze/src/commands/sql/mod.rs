@@ -121,5 +121,5 @@ fn decode(bytes: &[u8]) -> Result<String> {
     let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[bom..]);
     let text =
         text.with_context(|| format!("it is not valid {}; save it as UTF-8", encoding.name()))?;
-    Ok(text.replace("\r\n", "\n"))
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }

@@ -51,7 +51,8 @@ fn sql_files_come_in_any_usual_encoding() -> Result<()> {
     let folder = busy_host().folder()?;
     let sql = "-- é\r\nselect 'é;' as a;\r\nselect count(*) as n\r\nfrom programs;\r\n";
     let marked = format!("\u{feff}{sql}");
-    let encodings: [Vec<u8>; 4] = [
+    let encodings: [Vec<u8>; 5] = [
+        sql.replace('\n', "").into(),
         marked.clone().into(),
         marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
