@@ -24,24 +24,19 @@ const SCRIPT: &str = r#"
     capture application ./subject spin 200
     stop misses
 
-    record cycles -F 997 --stats off
+    record cycles -F 997 --stats off --count instructions,cycles
     capture mixed ./subject spin 300 bpf 200
     sleep 0.5
     stop cycles
     stop lookups
 
-    record fitting -F 997 -e cpu-clock --count instructions,cycles
-    capture spinner ./subject spin 200
-    stop fitting
-    record rotated -F 997 -e cpu-clock --count "$(copies 12 u)"
-    capture rotated-spinner ./subject spin 400
-    stop rotated
-
-    spawn holder brr-record -o holder.brr -e "$(copies 6 '')" --count instructions -- sleep 600
-    await holder recording
+    record holder -F 9 -e "$(copies 6 '')" --count instructions -- sleep 600
     try held -e instructions
     stop holder KILL || :
-    try freed -e "$(copies 6 '')"
+
+    record rotated -F 9 -e cpu-clock --count "$(copies 12 u)"
+    capture spinner ./subject spin 400
+    stop rotated
 "#;
 
 pub fn trials() -> Vec<Trial> {
@@ -60,7 +55,11 @@ pub fn trials() -> Vec<Trial> {
         .check("more_events_than_counters_are_rotated_scaled_and_labelled", rotated)
         .check("no_counter_outlives_a_killed_recorder", |run| {
             assert_refused(run, "held", &["no counter left"])?;
-            run.captured("freed")?.success().map(drop)
+            // Twelve events have half of the time each only if all six counters are free.
+            let counters = run.report(&["counters", "rotated.brr"])?;
+            let copies = counters.filter(|row| row.text("event").starts_with("copy"));
+            assert_near(copies.iter().map(|row| row.float("coverage_pct")).sum(), 600.0, 30.0);
+            Ok(())
         })
         .trials()
 }
@@ -107,18 +106,18 @@ fn cycles(run: &Run) -> Result<()> {
 }
 
 fn fitting(run: &Run) -> Result<()> {
-    let counters = run.report(&["counters", "fitting.brr"])?;
+    let counters = run.report(&["counters", "cycles.brr"])?;
     let instructions = counters.find("event", "instructions");
     assert_eq!((instructions.text("basis"), instructions.float("coverage_pct")), ("exact", 100.0));
     // The shell and the recorder run in user mode too.
-    let share = instructions.float("user_total") / subject(run, "spinner")?.float("spin");
+    let share = instructions.float("user_total") / subject(run, "mixed")?.float("spin");
     assert_near(share, 1.05, 0.1);
     assert!(instructions.int("kernel_total") > 0);
     Ok(())
 }
 
 fn rotated(run: &Run) -> Result<()> {
-    let spun = subject(run, "rotated-spinner")?.float("spin");
+    let spun = subject(run, "spinner")?.float("spin");
     let counters = run.report(&["counters", "rotated.brr"])?;
     for copy in 1..=12 {
         let row = counters.find("event", format!("copy{copy}"));
