@@ -7,7 +7,7 @@
 -- @column kept_samples: Those in `samples`.
 -- @column period: The sum of the periods of all.
 -- @column unit_ns: The CPU time that one unit of a period stands for: 1 for a clock, and for cycles
---   the CPUs' busy time over all cycles. Null unless `times`.
+--   the CPUs' busy time over the cycles outside the idle loop. Null unless `times`.
 -- @column unit_pct: The same as a percentage of one CPU over the time analyzed.
 -- @cache
 with sums as (
@@ -17,6 +17,19 @@ with sums as (
         union all
         select event_id, samples, 0 as kept, period from sample_counts
     )
+    group by event_id
+), idle as (
+    -- Cycles go on while a CPU polls for work, and on some CPUs while it sleeps. Busy time does not.
+    select event_id, sum(period) as period
+    from functions f
+    join (
+        select function_id, event_id, period from leaf_counts
+        union all
+        select function_id, event_id, period from stack_sums join stacks using (stack_id) where depth = 0
+    ) leaves on leaves.function_id = f.function_id
+    where f.kind = 'kernel' and regexp_like(f.name,
+        '^((arch_cpu|cpu_do|do|default|poll|mwait|intel|io)_idle|cpu_idle_poll|cpuidle_enter_state'
+        || '|acpi_idle_do_entry|(pv_native|native|acpi)_safe_halt)')
     group by event_id
 ), busy as (
     select sum(cast(value as double)) as busy_ns
@@ -28,9 +41,10 @@ with sums as (
         coalesce(s.kept, 0) as kept_samples, s.period, r.duration_ns,
         case
             when e.times and e.measures = 'time' then 1.0
-            when e.times then busy_ns / nullif(s.period, 0)
+            when e.times then busy_ns / nullif(s.period - coalesce(i.period, 0), 0)
         end as unit_ns
-    from events e left join sums s on s.event_id = e.event_id cross join busy cross join recording r
+    from events e left join sums s on s.event_id = e.event_id left join idle i on i.event_id = e.event_id
+    cross join busy cross join recording r
 )
 select event_id, name, times, samples, kept_samples, period, unit_ns,
     100 * unit_ns / nullif(duration_ns, 0) as unit_pct
