@@ -9,6 +9,7 @@ mod instructions;
 mod object;
 mod places;
 mod sites;
+mod skipped;
 mod stacks;
 
 use std::collections::HashSet;
@@ -34,6 +35,7 @@ pub const TABLES: &[Derived] = &[stacks::StackMap::TABLE, instructions::Instruct
 fn sampled_programs(session: &Session) -> Result<HashSet<i64>> {
     let programs = session.attribution()?.owners().filter_map(|(stack, owner)| match owner {
         Owner::Program { depth } => stack.function(depth).prog_id,
+        Owner::Callee { prog_id } => Some(prog_id),
         _ => None,
     });
     Ok(programs.collect())

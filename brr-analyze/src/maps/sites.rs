@@ -19,17 +19,26 @@ pub type Caller = (i64, i64);
 pub struct Sites {
     /// By function and first byte.
     accesses: BTreeMap<(i64, i64), Vec<(Vec<Caller>, Access)>>,
+    /// The first byte of each, by function and translated instruction.
+    starts: HashMap<(i64, i64), i64>,
     names: HashMap<i64, String>,
     /// For each map of maps, every slot and inner map that it was seen to have.
     slots: HashMap<i64, BTreeSet<(i64, i64)>>,
+}
+
+/// A call or an access.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub function_id: i64,
+    pub instruction: i64,
+    pub byte_offset: i64,
 }
 
 /// An operation, and the maps that it may be on.
 #[derive(Clone, Debug, Default)]
 pub struct Site {
     pub operation: String,
-    pub start_offset: Option<i64>,
-    pub instruction: Option<i64>,
+    pub place: Option<Place>,
     pub map_ids: BTreeSet<i64>,
     /// It may also be on something other than those.
     pub open: bool,
@@ -47,7 +56,10 @@ impl Sites {
 
     fn from_rows(rows: Vec<Access>, maps: Vec<Map>, slot_rows: Vec<MapSlot>) -> Self {
         let mut accesses = BTreeMap::<_, Vec<_>>::new();
+        let mut starts = HashMap::new();
         for row in rows {
+            starts
+                .extend(row.instruction.map(|index| ((row.function_id, index), row.start_offset)));
             let frames = row.callers.iter().flat_map(|text| text.split(' '));
             let callers = frames.map_while(parse_caller).collect();
             accesses.entry((row.function_id, row.start_offset)).or_default().push((callers, row));
@@ -57,7 +69,7 @@ impl Sites {
             slots.entry(row.map_id).or_default().extend(row.inner_map_id.map(|id| (row.slot, id)));
         }
         let named = maps.into_iter().filter(|map| !map.name.is_empty());
-        Self { accesses, names: named.map(|map| (map.map_id, map.name)).collect(), slots }
+        Self { accesses, starts, names: named.map(|map| (map.map_id, map.name)).collect(), slots }
     }
 
     /// The operation at a byte of a function. `callers` are innermost first, and may stop short.
@@ -66,10 +78,24 @@ impl Sites {
         let covers = |row: &Access| offset < row.end_offset;
         let mut groups = before.rev().take(MAX_NESTED).map(|entry| entry.1);
         let group = groups.find(|group| group.iter().any(|(_, row)| covers(row)))?;
+        self.merge(group.iter().filter(|(_, row)| covers(row)), callers)
+    }
+
+    /// The operation at one of these translated instructions, if all have one.
+    pub fn among(&self, instructions: &[(i64, i64)], callers: &[Caller]) -> Option<Site> {
+        let group = |place: &(i64, i64)| self.accesses.get(&(place.0, *self.starts.get(place)?));
+        let groups = instructions.iter().map(group).collect::<Option<Vec<_>>>()?;
+        self.merge(groups.into_iter().flatten(), callers)
+    }
+
+    fn merge<'a>(
+        &self,
+        rows: impl Iterator<Item = &'a (Vec<Caller>, Access)>,
+        callers: &[Caller],
+    ) -> Option<Site> {
         let agrees = |chain: &[Caller]| chain.iter().zip(callers).all(|(one, other)| one == other);
-        let rows = group.iter().filter(|(chain, row)| covers(row) && agrees(chain));
         let mut site = None;
-        for (_, row) in rows {
+        for (_, row) in rows.filter(|(chain, _)| agrees(chain)) {
             self.add(site.get_or_insert_with(|| Site::of(row)), row);
         }
         site
@@ -79,6 +105,7 @@ impl Sites {
         if site.operation != row.operation {
             site.operation = UNKNOWN.into();
         }
+        site.place = site.place.filter(|place| Some(*place) == Place::of(row));
         match row.map_id {
             None => site.open = true,
             Some(outer) if row.in_slot => {
@@ -109,6 +136,13 @@ impl Sites {
     }
 }
 
+impl Place {
+    fn of(row: &Access) -> Option<Self> {
+        let (function_id, byte_offset) = (row.function_id, row.start_offset);
+        Some(Self { function_id, instruction: row.instruction?, byte_offset })
+    }
+}
+
 impl Site {
     /// An operation whose map and place nothing tells.
     pub fn unknown(operation: &str) -> Self {
@@ -116,9 +150,7 @@ impl Site {
     }
 
     fn of(row: &Access) -> Self {
-        let (operation, instruction) = (row.operation.clone(), row.instruction);
-        let start_offset = instruction.map(|_| row.start_offset);
-        Self { operation, start_offset, instruction, ..Self::default() }
+        Self { operation: row.operation.clone(), place: Place::of(row), ..Self::default() }
     }
 
     /// The map, when no other is possible.
@@ -166,6 +198,21 @@ mod tests {
         assert_eq!(label(10, &[(5, 20)]).as_deref(), Some("map#1 | map#2"));
         assert_eq!(label(9, &[]), None);
         assert_eq!(label(15, &[]), None);
+    }
+
+    #[test]
+    fn one_of_several_calls_has_their_maps_and_no_place() {
+        let call =
+            |at, map_id| Access { start_offset: at, instruction: Some(at), ..lookup(map_id, None) };
+        let sites =
+            Sites::from_rows(vec![call(1, 7), call(2, 7), call(3, 8)], Vec::new(), Vec::new());
+        let among = |calls: &[_]| {
+            sites.among(calls, &[]).map(|site| (sites.label(&site), site.place.is_some()))
+        };
+        assert_eq!(among(&[(0, 1)]), Some(("map#7".into(), true)));
+        assert_eq!(among(&[(0, 1), (0, 2)]), Some(("map#7".into(), false)));
+        assert_eq!(among(&[(0, 1), (0, 3)]), Some(("map#7 | map#8".into(), false)));
+        assert_eq!(among(&[(0, 1), (0, 4)]), None);
     }
 
     #[test]

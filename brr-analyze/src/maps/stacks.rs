@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::class::class;
 use super::places::Places;
 use super::sites::{Caller, Site, Sites};
+use super::skipped::Skipped;
 use crate::attribution::{Owner, Stack};
 use crate::code::helpers::{FOR_EACH, UNKNOWN, is_named, map_helper};
 use crate::session::{Session, derived};
@@ -18,7 +19,7 @@ derived! {
         event_id: i64,
         /// The program. Null for map work that has no program's frame, such as that of `bpf()`.
         prog_id: Option<i64>,
-        /// The innermost of its functions.
+        /// The function that holds the call or the access.
         function_id: Option<i64>,
         /// What was being done, such as `lookup`, `update`, or `read` through a value's pointer.
         operation: String,
@@ -72,29 +73,38 @@ const FROM_USER_SPACE: [(&str, &str); 3] = [
 ];
 
 fn stack_maps(session: &Session) -> Result<Vec<StackMap>> {
-    let recording = session.recording();
+    let (recording, attribution) = (session.recording(), session.attribution()?);
     let places = Places::new(recording, &session.filters().maps.objects)?;
     let sampled = super::sampled_programs(session)?;
     let sites = Sites::new(recording, |prog_id| sampled.contains(&prog_id))?;
+    let skipped = Skipped::new(recording, &attribution.stacks)?;
     let mut rows = Vec::new();
-    for (stack, owner) in session.attribution()?.owners() {
-        let depth = if let Owner::Program { depth } = owner { Some(depth) } else { None };
-        let under = 0..depth.unwrap_or(stack.context_len());
+    for (stack, owner) in attribution.owners() {
+        let (prog_id, depth) = match owner {
+            Owner::Program { depth } => (stack.function(depth).prog_id, Some(depth)),
+            Owner::Callee { prog_id } => (Some(prog_id), None),
+            _ => (None, None),
+        };
+        let under = 0..depth.unwrap_or(if prog_id.is_some() { 1 } else { stack.context_len() });
         let callees: Vec<_> = under.map(|depth| stack.function(depth).name.as_str()).collect();
-        let function = depth.map(|depth| stack.function(depth));
+        let frames = depth.map(|depth| own_frames(stack, depth)).unwrap_or_default();
         for event in &recording.manifest().events {
             let precise = event.precise >= 2;
-            let site = depth.and_then(|depth| site(&sites, stack, depth, precise));
-            let Some(site) = check(site, &callees) else { continue };
-            let place = function.map(|function| function.function_id).zip(site.instruction);
+            let site = depth.zip(frames.split_first()).and_then(|(depth, (frame, callers))| {
+                sites.at(frame.0, stack.code_offset(depth, precise), callers)
+            });
+            let site =
+                check(site, &callees, || skipped.site(&sites, prog_id?, callees.first()?, &frames));
+            let Some(site) = site else { continue };
+            let place = site.place.map(|place| (place.function_id, place.instruction));
             let line = place.and_then(|(function, index)| places.line(function, index));
             let caller = place.and_then(|(function, index)| places.enclosing(function, index));
             let ids: Vec<_> = site.map_ids.iter().map(i64::to_string).collect();
             rows.push(StackMap {
                 stack_id: stack.id,
                 event_id: event.event_id,
-                prog_id: function.and_then(|function| function.prog_id),
-                function_id: function.map(|function| function.function_id),
+                prog_id,
+                function_id: site.place.map(|place| place.function_id),
                 map: sites.label(&site),
                 map_id: site.map_id(),
                 map_ids: (!ids.is_empty()).then(|| ids.join(",")),
@@ -102,8 +112,8 @@ fn stack_maps(session: &Session) -> Result<Vec<StackMap>> {
                 outer_map_id: site.outer_map_id(),
                 class: class(&site.operation, &callees, event.nmi),
                 skid: depth == Some(0) && !precise,
-                byte_offset: site.start_offset,
-                instruction: site.instruction,
+                byte_offset: site.place.map(|place| place.byte_offset),
+                instruction: site.place.map(|place| place.instruction),
                 operation: site.operation,
                 file: line.map(|line| line.file.clone()),
                 line: line.map(|line| line.line),
@@ -120,28 +130,27 @@ fn stack_maps(session: &Session) -> Result<Vec<StackMap>> {
     Ok(rows)
 }
 
-/// What the instructions say of the program's frame at `depth`.
-fn site(sites: &Sites, stack: Stack, depth: usize, precise: bool) -> Option<Site> {
-    let function = stack.function(depth);
-    let own = |outer: &usize| stack.function(*outer).prog_id == function.prog_id;
-    let frames = (depth + 1..stack.context_len()).filter(own).map(|outer| &stack.frames[outer]);
-    let callers: Vec<Caller> = frames.map(|frame| (frame.function_id, frame.byte_offset)).collect();
-    sites.at(function.function_id, stack.code_offset(depth, precise), &callers)
+/// The frame at `depth`, and those of the same program outside it.
+fn own_frames(stack: Stack, depth: usize) -> Vec<Caller> {
+    let own = |outer: &usize| stack.function(*outer).prog_id == stack.function(depth).prog_id;
+    let frames = (depth..stack.context_len()).filter(own).map(|outer| &stack.frames[outer]);
+    frames.map(|frame| (frame.function_id, frame.byte_offset)).collect()
 }
 
-/// Holds a site against the kernel's frames. An unwinder skips the caller of a function that has
-/// no frame yet, so a map function can turn up under a call that is not its own, or under none.
-fn check(site: Option<Site>, callees: &[&str]) -> Option<Site> {
+/// Holds a site against the kernel's frames. Where the unwinder skipped one of the program's, a
+/// map function turns up under a call that is not its own, or under none.
+fn check(site: Option<Site>, callees: &[&str], skipped: impl Fn() -> Option<Site>) -> Option<Site> {
     let mut operations = callees.iter().rev().filter_map(|name| {
         let from_user = FROM_USER_SPACE.iter().find(|entry| is_named(name, &[entry.0]));
         from_user.map(|entry| entry.1).or_else(|| Some(map_helper(name)?.operation))
     });
+    let recover = |operation| skipped().unwrap_or_else(|| Site::unknown(operation));
     match site {
         Some(site) if CALLS_BACK.contains(&site.operation.as_str()) => {
-            let other = operations.find(|operation| *operation != site.operation);
-            Some(other.map_or(site, Site::unknown))
+            Some(operations.find(|operation| *operation != site.operation).map_or(site, recover))
         }
         Some(site) if site.operation != UNKNOWN => Some(site),
-        _ => operations.next().map(Site::unknown).or(site),
+        Some(site) => Some(operations.next().map_or(site, Site::unknown)),
+        None => operations.next().map(recover),
     }
 }

@@ -18,7 +18,7 @@ const SCRIPT: &str = r#"
 case $KERNEL in
 host) work='-n 40000 --batch 2000' rate=1999 ;;
 arm64) work='-n 8000 --batch 800' rate=1999 ;;
-*) work='-d 8s --batch 400' rate=499 ;;
+*) work='-n 8000 --batch 800' rate=499 ;;
 esac
 load w run maps/flow maps/kinds $work
 record a -F $rate --stats off
@@ -136,6 +136,11 @@ fn samples_are_named(run: &Run) -> Result<()> {
     let decided = rows.filter(|row| !["either", "nested_any"].contains(&row.text("program")));
     let in_helpers = |rows: &Rows| rows.sum("samples") - rows.sum("skid_samples");
     let (named, all) = (in_helpers(&decided.with("resolution", "one")), in_helpers(&decided));
+    // In a guest, map work whose stack shows no program at all is ours too.
+    let ownerless = "select coalesce(sum(samples), 0) as n from map_costs
+        where prog_id is null and pid is null";
+    let ours = run.kernel != Kernel::Host;
+    let all = all + if ours { run.sql("a.brr", ownerless)?.one().int("n") } else { 0 };
     assert!(all >= 200 && named * 100 >= all * 95, "{named} of {all} in {rows:?}");
 
     let line = rows.with("program", "one_line");

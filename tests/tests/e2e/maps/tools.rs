@@ -25,7 +25,8 @@ for tool in $tools; do
         sleep 0.1
     done
 done
-brr-workload syscalls -d 3s
+case $KERNEL in host) calls=2000000 ;; *) calls=150000 ;; esac
+brr-workload syscalls -n $calls
 find /sys/kernel -maxdepth 3 >/dev/null 2>&1 || :
 stop a
 for tool in $tools; do stop $tool KILL || :; done
@@ -38,7 +39,7 @@ spawn bpftrace with-tracefs bpftrace -B none -e '
     tracepoint:raw_syscalls:sys_enter { @since[tid] = nsecs; }
     tracepoint:raw_syscalls:sys_exit /@since[tid]/ { @spent = hist(nsecs - @since[tid]); }'
 await bpftrace ready
-brr-workload syscalls -d 1s
+brr-workload syscalls -n 1000000
 stop a
 stop bpftrace KILL || :
 "#;

@@ -7,12 +7,12 @@ use libtest_mimic::Trial;
 use super::share;
 
 const SCRIPT: &str = r#"
-case $KERNEL in host) time=600ms rate=1999 ;; arm64) time=150ms rate=1999 ;; *) time=2s rate=499 ;; esac
-load contending run maps/trouble --only contending --threads 2 -d $time
+case $KERNEL in host) runs=250000 rate=1999 ;; arm64) runs=15000 rate=1999 ;; *) runs=20000 rate=499 ;; esac
+load contending run maps/trouble --only contending --threads 2 -n $runs
 for program in evicting hashing copying stalling; do
-    load $program run maps/trouble --only $program -d $time
+    load $program run maps/trouble --only $program -n $runs
 done
-load walking walk maps/trouble --only evicting --fill recent --map recent -d $time
+load walking walk maps/trouble --only evicting --fill recent --map recent -n $((runs * 3))
 record a -F $rate --stats off
 for job in contending evicting hashing copying stalling walking; do go $job; done
 stop a
