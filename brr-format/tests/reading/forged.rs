@@ -126,7 +126,11 @@ fn one_long_text_in_many_rows_is_refused_unbuilt() {
 #[test]
 fn ids_are_defined_once_and_stacks_are_bounded() {
     let edited = |edit: &dyn Fn(&mut brr_format::Rows)| {
-        let at_second = |flush, rows: &mut _| (flush == 1).then(|| edit(rows)).unwrap_or_default();
+        let at_second = |flush, rows: &mut _| {
+            if flush == 1 {
+                edit(rows);
+            }
+        };
         synthetic::edited(5, 3, &synthetic::manifest(), at_second).bytes
     };
     let twice = edited(&|rows| rows.push(Function { function_id: 1, ..Default::default() }));

@@ -53,7 +53,7 @@ pub fn remaining(share: &Share, copy: &Recording) -> Result<Vec<Entry>> {
             ("instructions", format!("of {functions}, with their {constants}"))
         }),
         Some(("names", names.into())),
-        (!kept.is_empty()).then(|| ("kept by --keep", kept)),
+        (!kept.is_empty()).then_some(("kept by --keep", kept)),
         Some(("numbers", "process, user, interface and namespace ids; all measurements".into())),
         Some(("machine", "kernel release, CPU model, mitigations, uptime and the date".into())),
     ];
