@@ -7,12 +7,12 @@ packages=
 for job; do
     case $job in
     build) packages="$packages build-essential clang libelf-dev pkg-config zlib1g-dev" ;;
-    lint) packages="$packages clang-format clang-tidy git golang-go libbpf-dev shellcheck systemtap-sdt-dev" ;;
+    lint) packages="$packages clang-format clang-tidy eslint git golang-go libbpf-dev shellcheck systemtap-sdt-dev" ;;
     test)
         # Guests, the tools that results are checked against, and compilers for timed programs.
         packages="$packages busybox-static cpio qemu-system-x86 util-linux xz-utils"
         packages="$packages bpftool bpftrace iproute2 libbpf-tools linux-perf python3-venv unzip zip zstd"
-        packages="$packages binutils golang-go systemtap-sdt-dev"
+        packages="$packages binutils chromium tmux golang-go systemtap-sdt-dev"
         packages="$packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-system-arm"
         ;;
     *) echo "setup.sh: there is no job $job" >&2 && exit 2 ;;

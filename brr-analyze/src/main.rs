@@ -5,8 +5,10 @@
 //! prints them.
 
 mod attribution;
+mod browse;
 mod code;
 mod commands;
+mod findings;
 mod inputs;
 mod maps;
 mod render;

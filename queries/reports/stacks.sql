@@ -14,6 +14,7 @@
 -- @column total_samples: The samples behind it.
 -- @extra samples: Those that ended here.
 -- @column call: The line's text, or the kernel function, indented by its depth.
+-- @detail function: The function of the program: its entry or a subprogram.
 -- @detail depth: 0 for the line, 1 for a function that it called, and so on.
 -- @detail kernel_function: The function. Null for the line.
 -- @detail path: The kernel functions from the line down to here, joined by semicolons.
@@ -51,7 +52,7 @@ with roots as (
 select program, prog_id, file, line, place as "offset", sum(cpu_pct) as cpu_pct,
     sum(samples) as total_samples, sum(case when leaf then samples else 0 end) as samples,
     case when level = 0 then coalesce(min(source), function, program) else repeat('  ', level) || name end as call,
-    level as depth, name as kernel_function, path
+    function, level as depth, name as kernel_function, path
 from placed
 group by sort_key, program, prog_id, function, file, line, place, level, name, path
 order by sort_key

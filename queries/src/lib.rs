@@ -5,6 +5,7 @@
 //! | `views/` | a view, which any query may name |
 //! | `reports/` | a subcommand |
 //! | `layouts/` | only a header, for rows that a command computes from queries |
+//! | `findings/` | a rule, which returns a row of the table `findings` for each thing worth changing |
 //! | `warnings/` | a check of the data, which returns a sentence for each fault that it finds |
 //!
 //! A file starts with a comment: a description, whose first paragraph is the short one, and then

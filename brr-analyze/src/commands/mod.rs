@@ -4,6 +4,7 @@
 mod annotate;
 mod diff;
 mod export;
+mod findings;
 mod html;
 mod latency;
 mod repair;
@@ -27,6 +28,7 @@ pub struct Subcommand {
 const MODULES: &[&[Subcommand]] = &[
     summary::COMMANDS,
     annotate::COMMANDS,
+    findings::COMMANDS,
     latency::COMMANDS,
     sql::COMMANDS,
     tui::COMMANDS,

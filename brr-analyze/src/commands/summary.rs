@@ -9,7 +9,7 @@ use brr_format::Row as _;
 use brr_format::tables::SpanProbe;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 
-use super::Subcommand;
+use super::{Subcommand, findings};
 use crate::inputs::{Inputs, closest};
 use crate::render::{self, Format, Output};
 use crate::report::Report;
@@ -87,6 +87,7 @@ fn write(out: &mut impl Write, session: &Session, output: &Output) -> Result<()>
             false => writeln!(out, "{}", render::paragraph(&sentence))?,
         }
     }
+    findings::summarize(out, session, output)?;
     for part in PARTS {
         let mut rows = part.rows(session)?;
         let all = rows.values.len();
@@ -127,9 +128,10 @@ impl Part {
 /// The rows of all parts in one table, with the column `report` to tell them apart.
 fn as_data(session: &Session) -> Result<Rows> {
     let mut all = Rows::default();
-    let breakdown = Report::named("breakdown")?.rows(session).map(|rows| ("breakdown", rows));
+    let whole = ["breakdown", findings::NAME]
+        .map(|name| anyhow::Ok((name, Report::named(name)?.rows(session)?)));
     let parts = PARTS.iter().map(|part| Ok((part.report, part.rows(session)?)));
-    for part in std::iter::once(breakdown).chain(parts) {
+    for part in whole.into_iter().chain(parts) {
         let (report, mut rows) = part?;
         rows.prepend("report", report);
         for column in &rows.columns {

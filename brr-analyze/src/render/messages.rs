@@ -1,6 +1,7 @@
 //! What goes to standard error.
 
 use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -13,6 +14,8 @@ use super::text::{plain, wrap};
 /// Quicker work than this shows no progress.
 const PATIENCE: Duration = Duration::from_millis(500);
 const TICK: Duration = Duration::from_millis(100);
+
+static SPINNING_ALLOWED: AtomicBool = AtomicBool::new(true);
 
 pub fn warn(sentence: &str) {
     say("warning", "1;33", sentence);
@@ -55,8 +58,13 @@ fn say(label: &str, style: &str, sentence: &str) {
 pub struct Progress(Option<(Sender<()>, JoinHandle<()>)>);
 
 impl Progress {
+    /// Shows no more spinners, since something else has the screen.
+    pub fn silence() {
+        SPINNING_ALLOWED.store(false, Ordering::Relaxed);
+    }
+
     pub fn start(subject: &str) -> Self {
-        if !io::stderr().is_terminal() {
+        if !io::stderr().is_terminal() || !SPINNING_ALLOWED.load(Ordering::Relaxed) {
             return Self(None);
         }
         let (done, waiting) = mpsc::channel();

@@ -14,8 +14,8 @@ use anyhow::Result;
 
 pub use self::data::DataWriter;
 pub use self::messages::{Progress, error, note, warn};
-pub use self::text::{bold, definitions, markdown_text, paragraph, plain};
-pub use self::units::{cell, duration, pretty_function};
+pub use self::text::{bold, definitions, markdown_text, paragraph, plain, shorten, wrap};
+pub use self::units::{cell, duration, header, pretty_function};
 use crate::rows::Rows;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -92,7 +92,7 @@ pub fn terminal_width() -> Option<usize> {
     asked.or_else(measured).filter(|&width| width > 0)
 }
 
-fn is_styled(stream: impl IsTerminal) -> bool {
+pub fn is_styled(stream: impl IsTerminal) -> bool {
     let variable = |name| std::env::var_os(name).unwrap_or_default();
     stream.is_terminal() && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb"
 }

@@ -48,7 +48,7 @@ pub fn bold(text: &str) -> String {
 
 /// Cuts text that is wider than `width`: a sentence at its end, and a name in its middle, since
 /// long names and paths tend to differ at the end.
-pub(super) fn shorten(text: &str, width: usize) -> Cow<'_, str> {
+pub fn shorten(text: &str, width: usize) -> Cow<'_, str> {
     if text.width() <= width {
         return text.into();
     }
@@ -69,7 +69,7 @@ fn fitting(chars: impl Iterator<Item = char>, width: usize) -> Vec<char> {
 }
 
 /// Breaks text that starts at column `indent` into lines that start there too.
-pub(super) fn wrap(text: &str, indent: usize, width: usize) -> String {
+pub fn wrap(text: &str, indent: usize, width: usize) -> String {
     let (mut wrapped, mut column) = (String::new(), indent);
     for (index, word) in text.split(' ').enumerate() {
         if index > 0 && column + 1 + word.width() > width {

@@ -17,7 +17,7 @@ fn ending(column: &str) -> &str {
 }
 
 /// A column's header. Durations and sizes carry their unit in each cell.
-pub(super) fn header(column: &Column) -> String {
+pub fn header(column: &Column) -> String {
     let name = column.name.as_str();
     let (stem, unit) = match name.rsplit_once('_') {
         Some((stem, "ns" | "bytes")) => (stem, None),

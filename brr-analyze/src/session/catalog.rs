@@ -8,7 +8,7 @@ use datafusion::catalog::{MemTable, TableProvider};
 
 use super::{Derived, Session, facts, statements, wait};
 use crate::inputs::closest;
-use crate::{attribution, maps};
+use crate::{attribution, findings, maps};
 
 /// The documentation of a table or view.
 pub struct Relation {
@@ -21,7 +21,7 @@ pub struct Relation {
 }
 
 fn derived_tables() -> impl Iterator<Item = &'static Derived> {
-    [facts::TABLES, attribution::TABLES, maps::TABLES].into_iter().flatten()
+    [facts::TABLES, attribution::TABLES, maps::TABLES, findings::TABLES].into_iter().flatten()
 }
 
 /// Every table and view.

@@ -30,7 +30,7 @@ use tokio::runtime::Runtime;
 pub use self::catalog::relations;
 pub(crate) use self::derive::derived;
 pub use self::derive::{Cell, Derived};
-pub use self::filters::{Filters, parse_duration_ns};
+pub use self::filters::{Filters, Moment, ProgramPattern, parse_duration_ns};
 pub use self::statements::{bind, is_complete, parse};
 use crate::attribution::Attribution;
 use crate::render::Progress;

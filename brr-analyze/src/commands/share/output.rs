@@ -29,7 +29,10 @@ impl Destination {
     pub fn create(&self, input: &Path) -> Result<Output> {
         let (path, name) = (&self.output, self.output.display());
         if path == Path::new("-") {
-            ensure!(!io::stdout().is_terminal(), "-o - writes a zip: send it to a file or a pipe");
+            ensure!(
+                !io::stdout().is_terminal(),
+                "-o - is not for a terminal: send it to a file or a pipe"
+            );
             return Ok(Output::Stdout);
         }
         if let Ok(existing) = path.symlink_metadata() {

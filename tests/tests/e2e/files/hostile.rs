@@ -15,7 +15,8 @@ pub const TESTS: &[Test] = &[("hostile_text_stays_text", hostile)];
 const TEXT: &str =
     "=1+1\u{1b}]0;x\u{7}\u{9b}2J\u{202e}\r\n@A1,\"</script><img src=x>'); drop table maps;--";
 
-fn write(folder: &Folder) -> Result<()> {
+/// Writes `x.brr`.
+pub fn write(folder: &Folder) -> Result<()> {
     let text = || TEXT.to_owned();
     let mut manifest =
         Manifest { note: Some(text()), synthetic: Some(text()), ..synthetic::manifest() };

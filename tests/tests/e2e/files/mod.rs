@@ -2,11 +2,11 @@
 
 mod answers;
 mod arriving;
-mod hostile;
+pub mod hostile;
 mod real;
 mod sharing;
 #[path = "../../../../brr-format/tests/reading/synthetic.rs"]
-mod synthetic;
+pub mod synthetic;
 mod trimming;
 
 use anyhow::Result;

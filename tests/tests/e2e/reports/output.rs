@@ -57,7 +57,7 @@ fn tables_fit_the_terminal_and_name_their_units() -> Result<()> {
         let table = output(command.arg(report).arg(folder.path("a.brr")).env("COLUMNS", "80"))?
             .success()?;
         assert!(table.lines().all(|line| line.chars().count() <= 80), "{table}");
-        assert!(table.contains("% of 1 CPU") && table.lines().count() < 35, "{table}");
+        assert!(table.contains("% of 1 CPU") && table.lines().count() < 40, "{table}");
     }
     Ok(())
 }

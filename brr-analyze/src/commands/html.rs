@@ -1,5 +1,0 @@
-//! The `html` command.
-
-use super::Subcommand;
-
-pub const COMMANDS: &[Subcommand] = &[];

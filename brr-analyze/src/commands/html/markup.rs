@@ -1,0 +1,63 @@
+//! Text and rows as HTML.
+
+use crate::browse::{Grid, number};
+use crate::render;
+use crate::rows::{Row, Rows};
+
+/// More than this of a name or a line is of no use, and would be repeated all over the page.
+const LONGEST_TEXT: usize = 2000;
+
+/// Text that is safe in an element and in a quoted attribute.
+pub fn escape(text: &str) -> String {
+    let text = render::plain(text);
+    let text = render::shorten(&text, LONGEST_TEXT).replace('&', "&amp;");
+    text.replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;").replace('\'', "&#39;")
+}
+
+pub fn each<T>(items: impl IntoIterator<Item = T>, markup: impl FnMut(T) -> String) -> String {
+    items.into_iter().map(markup).collect()
+}
+
+pub fn notes(sentences: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    each(sentences, |sentence| format!("<p class=\"note\">{}</p>", escape(sentence.as_ref())))
+}
+
+/// The attribute that shades a cell for `part` of its width.
+pub fn bar(part: f64, whole: f64) -> String {
+    format!("style=\"--bar:{:.1}%\"", if whole > 0.0 { 100.0 * part / whole } else { 0.0 })
+}
+
+/// The first rows of a report, with a bar in the column `cpu_pct`. Nothing where there are none.
+pub fn table(rows: &Rows, columns: &[&str], limit: usize) -> String {
+    if rows.values.is_empty() {
+        return String::new();
+    }
+    let grid = Grid::new(rows, columns);
+    let most = rows.iter().map(|row| number(row, "cpu_pct")).fold(0.0, f64::max);
+    let class = |numeric| if numeric { " class=\"number\"" } else { "" };
+    let line = |row: Row| {
+        let cells = each(grid.heads.iter().zip(grid.cells(row)), |(head, cell)| {
+            let attributes = match head.name.as_str() {
+                "cpu_pct" => format!(" class=\"number bar\" {}", bar(number(row, "cpu_pct"), most)),
+                _ => class(head.numeric).into(),
+            };
+            format!("<td{attributes}>{}</td>", escape(&cell))
+        });
+        format!("<tr>{cells}</tr>\n")
+    };
+    let heads = each(&grid.heads, |head| {
+        format!("<th{}>{}</th>", class(head.numeric), escape(&head.title))
+    });
+    let lines = each(rows.iter().take(limit), line);
+    let rest = left_out(rows.values.len(), limit, rows.query.map_or("", |query| query.name));
+    format!(
+        "<div class=\"scroll\"><table><thead><tr>{heads}</tr></thead><tbody>{lines}</tbody></table></div>{rest}"
+    )
+}
+
+pub fn left_out(all: usize, limit: usize, command: &str) -> String {
+    notes(
+        (all > limit)
+            .then(|| format!("{limit} of {all} are shown; brr-analyze {command} has all.")),
+    )
+}

@@ -1,5 +1,0 @@
-//! The `tui` command.
-
-use super::Subcommand;
-
-pub const COMMANDS: &[Subcommand] = &[];
