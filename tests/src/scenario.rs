@@ -31,6 +31,7 @@ pub struct Scenario {
     programs: Vec<String>,
     modules: Vec<String>,
     limit: Duration,
+    steady: bool,
     preparations: Vec<Step>,
     checks: Vec<(String, Step)>,
 }
@@ -60,6 +61,7 @@ impl Scenario {
             programs: Vec::new(),
             modules: Vec::new(),
             limit: Duration::from_secs(600),
+            steady: false,
             preparations: Vec::new(),
             checks: Vec::new(),
         }
@@ -81,6 +83,13 @@ impl Scenario {
     /// How long the script may take before it counts as hung, in place of ten minutes.
     pub fn limit(mut self, limit: Duration) -> Self {
         self.limit = limit;
+        self
+    }
+
+    /// Gives x86-64 guests what the arm64 guest always has: one CPU, whose clock advances by a
+    /// nanosecond with each instruction. Times and sample counts then ignore this machine's load.
+    pub fn steady(mut self) -> Self {
+        self.steady = true;
         self
     }
 
@@ -156,7 +165,7 @@ impl Scenario {
 
         let _alone = KERNEL_IN_USE.lock().unwrap_or_else(PoisonError::into_inner);
         let status = match guest {
-            Some(guest) => guest.run(run, &programs, &self.modules, self.limit),
+            Some(guest) => guest.run(run, &programs, &self.modules, self.limit, self.steady),
             None => on_host(run, self.limit),
         };
         let log = || format!("{}{}", tail(run, "script.log", 15), errors(run));

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 fn main() -> Result<()> {
     let fixtures = repository().join("fixtures");
     let scenario = Scenario::new("fixtures", &[], fs::read_to_string(fixtures.join("record.sh"))?);
+    let scenario = scenario.steady();
     for (name, kernel) in [("x86-64", Kernel::Linux6_12), ("arm64", Kernel::Arm64)] {
         let run = scenario.run(kernel)?;
         let answers = serde_json::to_string_pretty(&answers(&run)?)? + "\n";

@@ -71,6 +71,7 @@ impl Guest {
         programs: &[PathBuf],
         modules: &[String],
         limit: Duration,
+        steady: bool,
     ) -> Result<i32> {
         let (initrd, disk) = (folder.outer().join("initrd"), folder.outer().join("disk"));
         image::build(self, folder, programs, modules, &initrd)?;
@@ -81,6 +82,9 @@ impl Guest {
         let mut qemu = Command::new(program);
         qemu.current_dir(folder.outer()).stdout(log.try_clone()?).stderr(log);
         qemu.args(machine.split(' '));
+        // `-icount` is also what makes arm64's instruction counter exist.
+        let steady = steady || self.kernel == Kernel::Arm64;
+        qemu.args(if steady { ["-icount", "shift=0"] } else { ["-smp", "2"] });
         qemu.args("-m 2048 -nographic -no-reboot -nic none -initrd initrd".split(' '));
         qemu.args(["-drive", "file=disk,format=raw,if=none,id=out,cache=unsafe"]);
         qemu.args(["-device", "nvme,drive=out,serial=out"]);
@@ -106,13 +110,8 @@ impl Guest {
 /// The emulator, its machine and the console.
 fn qemu(kernel: Kernel) -> (&'static str, &'static str, &'static str) {
     match kernel {
-        // `-icount` is what makes the instruction counter exist, and repeat exactly.
-        Kernel::Arm64 => (
-            "qemu-system-aarch64",
-            "-M virt -cpu cortex-a72,pmu=on -icount shift=0 -smp 1",
-            "ttyAMA0",
-        ),
-        _ => ("qemu-system-x86_64", "-cpu max -smp 2", "ttyS0"),
+        Kernel::Arm64 => ("qemu-system-aarch64", "-M virt -cpu cortex-a72,pmu=on", "ttyAMA0"),
+        _ => ("qemu-system-x86_64", "-cpu max", "ttyS0"),
     }
 }
 

@@ -16,7 +16,7 @@ if [ $KERNEL != host ]; then
     mkdir /sys/fs/cgroup/service
     load cgroup hold checks/egress --cgroup /sys/fs/cgroup/service
 fi
-record a --stats always -F 997
+record a --stats always -F 499
 go links netlink
 go tracer
 go timer

@@ -22,6 +22,7 @@ go hooks
 
 pub fn trials() -> Vec<Trial> {
     Scenario::new("recording::kernel_hooks", Kernel::X86_GUESTS, SCRIPT)
+        .steady()
         .check("are_named_counted_and_sampled", subjects)
         .check("an_extension_owns_its_time", extension)
         .trials()

@@ -23,6 +23,7 @@ pub fn trials() -> Vec<Trial> {
          stop a"
     );
     Scenario::new("recording::lifetimes", Kernel::GUESTS, script)
+        .steady()
         .check("brief_programs_keep_their_names_and_loader", identities)
         .check("reused_addresses_go_to_the_program_of_the_time", reused_addresses)
         .check("old_and_new_keep_their_own_lines", reloaded)

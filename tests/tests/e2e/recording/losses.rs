@@ -22,8 +22,8 @@ stop a KILL || :
 
 // A stopped recorder drains nothing, and no ring holds so many stacks.
 const OVERRUN: &str = r#"
-load hot run checks/hot_line -n 1000000
-record a --stats off -F 20000
+load hot run checks/hot_line -n 400000
+record a --stats off -F 40000
 kill -s STOP "$(pid a)"
 go hot
 kill -s CONT "$(pid a)"

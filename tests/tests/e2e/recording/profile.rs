@@ -10,11 +10,10 @@ use super::{assert_hot_line, assert_says, whole};
 
 // Work is by count, so that a loaded machine gives as many samples as an idle one.
 const SCRIPT: &str = r#"
-if [ $KERNEL = host ]; then packets=1000000; else packets=150000; fi
 load hot run checks/hot_line checks/hot_subprogram -n 60000
 load names run checks/long_names -n 50000 --batch 100
-load bare run checks/no_btf -n $((packets / 10))
-load chain run tail_chain --flows 8192 -n $packets
+load bare run checks/no_btf -n 100000
+load chain run tail_chain --flows 8192 -n 600000
 go hot
 record a --stats always -F 997
 go hot
@@ -28,6 +27,7 @@ const CHAIN: [&str; 3] = ["tail_chain", "chain_filter", "chain_account"];
 
 pub fn trials() -> Vec<Trial> {
     Scenario::new("recording::profile", Kernel::ALL, SCRIPT)
+        .steady()
         .check("runs_are_exact_and_of_the_recorded_time", runs_are_exact)
         .check("a_hot_line_has_its_programs_samples", hot_lines)
         .check("names_are_whole_and_shares_follow_the_work", names_and_shares)
