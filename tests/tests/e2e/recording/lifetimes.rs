@@ -47,7 +47,7 @@ fn reused_addresses(run: &Run) -> Result<()> {
     let overlaps = run.sql(
         "a.brr",
         "with placed as (
-             select prog_id, address, address + native_bytes as limit_address
+             select programs.prog_id, address, address + native_bytes as limit_address
              from code join functions using (function_id) join programs using (prog_id)
          )
          select count(distinct b.prog_id) as reusing from placed a join placed b

@@ -20,10 +20,10 @@ done
 stop a KILL || :
 "#;
 
-// A stopped recorder drains nothing, and no ring holds so many stacks.
+// A stopped recorder drains nothing, and a ring holds about a second of samples.
 const OVERRUN: &str = r#"
-load hot run checks/hot_line -n 400000
-record a --stats off -F 40000
+load hot run checks/hot_line -n 1000000
+record a --stats off -e cpu-clock -F 10000
 kill -s STOP "$(pid a)"
 go hot
 kill -s CONT "$(pid a)"

@@ -1,7 +1,5 @@
 //! One recording of programs that were loaded, and had run, before it began.
 
-use std::collections::BTreeSet;
-
 use anyhow::Result;
 use brr_tests::{Kernel, Rows, Run, Scenario};
 use libtest_mimic::Trial;
@@ -127,12 +125,15 @@ fn chain(run: &Run) -> Result<()> {
     let slots = run.sql("a.brr", &query)?;
     assert_eq!(slots.iter().map(|slot| slot.int("prog_id")).collect::<Vec<_>>(), ids[1..]);
 
-    // Only the last stage uses an LRU hash, so no other may have its time.
-    let stacks = whole(run, "stacks")?;
-    let in_lru = |row: &brr_tests::Row| row.get("path").as_str().is_some_and(|p| p.contains("lru"));
-    let ours = stacks.filter(|row| ids.contains(&row.int("prog_id")) && in_lru(row));
-    let owners: BTreeSet<_> = ours.iter().map(|row| row.text("program")).collect();
-    assert_eq!(owners, BTreeSet::from(["chain_account"]), "{ours:?}");
+    // Each later stage has one hash, and the kernel's time in it is that stage's alone.
+    let helpers = whole(run, "helpers")?.filter(|row| ids.contains(&row.int("prog_id")));
+    let in_hashes = helpers.filter(|row| row.text("kernel_function").contains("htab"));
+    for (id, map) in ids[1..].iter().zip(["&blocked", "&flow_bytes"]) {
+        let own = in_hashes.with("prog_id", *id).filter(|row| !row.get("source").is_null());
+        assert!(!own.is_empty(), "{helpers:?}");
+        own.iter().for_each(|row| assert_says(row.text("source"), &[map]));
+    }
+    assert!(in_hashes.with("prog_id", ids[0]).is_empty(), "{in_hashes:?}");
     Ok(())
 }
 
@@ -173,7 +174,7 @@ fn stored(run: &Run) -> Result<()> {
              sum(length(encode(translated, 'hex'))) / 2 as translated,
              sum(length(encode(native, 'hex'))) / 2 as native
          from code join functions using (function_id) join programs using (prog_id)
-         where prog_id = {id}"
+         where programs.prog_id = {id}"
     );
     let code = run.sql("a.brr", &query)?.one();
     assert_eq!(code.int("functions"), 2);
