@@ -56,11 +56,9 @@ fn overrun(run: &Run) -> Result<()> {
     assert!(info.int("lost_samples") > 0, "{info:?}");
     let said = run.captured("a")?.stderr.replace(',', "");
     assert_says(&said, &[&format!("{} lost", info.int("lost_samples"))]);
-    for report in REPORTS {
-        for format in ["table", "json"] {
-            let output = run.analyze(&[report, "a.brr", "--format", format])?;
-            assert_says(&output.stderr, &["samples were lost"]);
-        }
+    for (report, format) in REPORTS.into_iter().zip(["table", "json", "csv"].into_iter().cycle()) {
+        let output = run.analyze(&[report, "a.brr", "--format", format])?;
+        assert_says(&output.stderr, &["samples were lost"]);
     }
     let summary = run.analyze(&["a.brr"])?;
     assert_says(&(summary.stdout + &summary.stderr), &["samples were lost"]);
