@@ -2,7 +2,7 @@
 --
 -- A line's cost includes the kernel code that it called. Code without a line, for want of BTF or
 -- because the compiler gave it none, has a row for each offset in the native code. Unless the event
--- is precise, a sample is charged to the instruction before the one that it names.
+-- is precise, a sample is charged to the instruction that ran before the one that it names.
 --
 -- @option by line|column = line: Give each line one row, or each place within a line.
 -- @column program: The program.

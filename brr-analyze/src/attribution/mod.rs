@@ -58,7 +58,7 @@ struct Verdict {
 
 impl Attribution {
     pub fn new(recording: &Recording, programs: &[Program]) -> Result<Self> {
-        let stacks = Stacks::new(recording.rows()?, recording.rows()?);
+        let stacks = Stacks::new(recording)?;
         let hooks = Hooks::new(recording, programs, &stacks)?;
         let dispatchers = Dispatchers::new(&stacks, &hooks);
         let callees = Callees::new(recording.rows()?, &stacks);

@@ -2,13 +2,17 @@
 
 use std::ops::Range;
 
+use anyhow::Result;
+use brr_format::Recording;
 use brr_format::kernel_roles::{Hook, Role, role};
 use brr_format::tables::{Frame, Function};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub struct Stacks {
     frames: Vec<Frame>,
     functions: FxHashMap<i64, (Function, Role)>,
+    /// By function and offset, the jump that ran last, where the instruction above did not.
+    jumps: FxHashMap<(i64, i64), i64>,
     /// Stands in for a function that the recording lacks.
     unknown: (Function, Role),
 }
@@ -23,7 +27,8 @@ pub struct Stack<'a> {
 }
 
 impl Stacks {
-    pub(super) fn new(mut frames: Vec<Frame>, functions: Vec<Function>) -> Self {
+    pub(super) fn new(recording: &Recording) -> Result<Self> {
+        let mut frames = recording.rows::<Frame>()?;
         frames.sort_by_key(|frame| (frame.stack_id, frame.depth));
         let with_role = |function: Function| {
             let role = if function.prog_id.is_some() { Role::Other } else { role(&function.name) };
@@ -31,8 +36,12 @@ impl Stacks {
         };
         let unknown =
             Function { name: "[unknown]".into(), kind: "unknown".into(), ..Function::default() };
-        let functions = functions.into_iter().map(with_role).collect();
-        Self { frames, functions, unknown: (unknown, Role::Other) }
+        let functions = recording.rows()?.into_iter().map(with_role).collect();
+        let leaves: FxHashSet<_> =
+            frames.iter().filter(|f| f.depth == 0).map(|f| f.function_id).collect();
+        let jumps = crate::code::jumps(recording, |id| leaves.contains(&id))?.into_iter();
+        let jumps = jumps.map(|j| ((j.function_id, j.target_offset), j.byte_offset)).collect();
+        Ok(Self { frames, functions, jumps, unknown: (unknown, Role::Other) })
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Stack<'_>> {
@@ -73,8 +82,12 @@ impl<'a> Stack<'a> {
     /// A byte of the instruction that a frame is charged to. A return address is past its call,
     /// and a sample that is not precise is past the instruction that took the time.
     pub fn code_offset(self, depth: usize, precise: bool) -> i64 {
-        let offset = self.frames[depth].byte_offset;
-        if depth == 0 && precise { offset } else { offset.max(1) - 1 }
+        let Frame { function_id, byte_offset, .. } = self.frames[depth];
+        match self.all.jumps.get(&(function_id, byte_offset)) {
+            _ if depth == 0 && precise => byte_offset,
+            Some(&jump) if depth == 0 => jump,
+            _ => byte_offset.max(1) - 1,
+        }
     }
 
     /// The innermost program, and the depth of the first frame outside it and any programs that

@@ -41,7 +41,7 @@ derived! {
         depth: Option<i64>,
         /// That frame's offset in the native code, as recorded.
         byte_offset: Option<i64>,
-        /// A byte of the instruction charged: one less, but for a precise innermost frame.
+        /// A byte of the instruction charged: the one that ran last, but for a precise innermost frame.
         code_offset: Option<i64>,
         /// Whether the innermost frame was moved back so, because the event is not precise.
         skid: bool,

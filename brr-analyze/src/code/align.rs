@@ -200,7 +200,7 @@ fn fits(function: &Function, index: usize, shape: Shape) -> bool {
         ) => same(dst, other),
         (Instruction::Atomic { .. }, Shape::Atomic)
         | (Instruction::Branch { .. }, Shape::Branch(_))
-        | (Instruction::Jump(_) | Instruction::JumpTo(_) | Instruction::Exit, Shape::Jump)
+        | (Instruction::Jump(_) | Instruction::JumpTo(_) | Instruction::Exit, Shape::Jump(_))
         | (Instruction::Exit, Shape::Return) => true,
         _ => false,
     }

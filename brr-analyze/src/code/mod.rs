@@ -12,6 +12,7 @@ mod bpf;
 mod exercise;
 mod flow;
 pub mod helpers;
+mod jumps;
 mod listing;
 mod native;
 mod place;
@@ -22,7 +23,7 @@ mod tests;
 
 use std::collections::HashSet;
 
-use brr_format::tables::Access;
+use brr_format::tables::{Access, Code, Jump};
 use brr_format::{Error, Recording};
 
 pub use align::embed;
@@ -44,6 +45,22 @@ pub fn accesses_of(
     let mut rows = recording.rows::<Access>()?;
     rows.retain(|row| !with_code.contains(&row.function_id));
     rows.extend(programs.iter().flat_map(place::accesses));
+    Ok(rows)
+}
+
+/// The jumps that samples are charged to in the wanted functions, and those stored for functions
+/// whose code was left out.
+pub fn jumps(recording: &Recording, wanted: impl Fn(i64) -> bool) -> Result<Vec<Jump>, Error> {
+    let mut rows = recording.rows::<Jump>()?;
+    let Some(arch) = native::Arch::named(&recording.manifest().host.arch) else { return Ok(rows) };
+    for Code { function_id, native, .. } in recording.rows::<Code>()? {
+        let Some(native) = native.filter(|_| wanted(function_id)) else { continue };
+        rows.extend(jumps::arrivals(&arch.decode(&native)).into_iter().map(|(to, from)| Jump {
+            function_id,
+            target_offset: to as i64,
+            byte_offset: from as i64,
+        }));
+    }
     Ok(rows)
 }
 

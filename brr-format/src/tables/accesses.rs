@@ -26,4 +26,16 @@ crate::schema::tables! {
         /// innermost first, as `function_id+return_offset` with spaces between. Null for any.
         callers: Option<String> => Keep,
     }
+
+    /// The places in native code, such as the head of a loop, that are reached by a jump and not
+    /// from the instruction above. A sample there that is not precise is charged to the jump. Like
+    /// `accesses`, only a shared copy has it.
+    jumps: struct Jump {
+        /// The function.
+        function_id: i64 => Keep | rising,
+        /// The place, from the function's start.
+        target_offset: i64 => Keep | rising,
+        /// Where the jump starts.
+        byte_offset: i64 => Keep,
+    }
 }

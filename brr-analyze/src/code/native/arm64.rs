@@ -44,7 +44,7 @@ fn shape(instruction: &Instruction, offset: usize) -> Shape {
     match instruction.opcode {
         BL | BLR => Shape::Call,
         BR => Shape::TailCall,
-        B => Shape::Jump,
+        B => Shape::Jump(target(instruction, offset)),
         RET => Shape::Return,
         Bcc(_) | CBZ | CBNZ | TBZ | TBNZ => Shape::Branch(target(instruction, offset).unwrap_or(0)),
         LDXR | LDADD(_) | LDCLR(_) | LDEOR(_) | LDSET(_) | SWP(_) | CAS(_) => Shape::Atomic,

@@ -33,7 +33,8 @@ pub enum Shape {
     Atomic,
     /// A conditional jump to that offset.
     Branch(usize),
-    Jump,
+    /// To that offset, unless it is indirect.
+    Jump(Option<usize>),
     Return,
     /// Computes a register's value.
     Write(u8),

@@ -32,7 +32,10 @@ fn shape(instruction: &Instruction) -> Shape {
     match (instruction.flow_control(), instruction.mnemonic()) {
         (FlowControl::Call | FlowControl::IndirectCall, _) => Shape::Call,
         (FlowControl::ConditionalBranch, _) => Shape::Branch(instruction.near_branch64() as usize),
-        (FlowControl::UnconditionalBranch | FlowControl::IndirectBranch, _) => Shape::Jump,
+        (FlowControl::UnconditionalBranch, _) => {
+            Shape::Jump(Some(instruction.near_branch64() as usize))
+        }
+        (FlowControl::IndirectBranch, _) => Shape::Jump(None),
         (FlowControl::Return, _) => Shape::Return,
         (_, Int3) => Shape::Rest,
         // A tail call pops its counter there, whether it then jumps directly or not.

@@ -159,6 +159,7 @@ impl Share {
         let _progress = render::Progress::start(session.name());
         if self.no_source {
             recording.set(&crate::code::accesses(&recording)?)?;
+            recording.set(&crate::code::jumps(&recording, |_| true)?)?;
         }
         let names = Names::collect(&recording, key, &self.keep)?;
         let mut manifest = manifest::redact(recording.manifest(), &names, self.note.clone());
