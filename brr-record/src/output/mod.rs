@@ -6,9 +6,9 @@ mod destination;
 mod rotation;
 
 use std::fs::File;
-use std::io::BufWriter;
+use std::io::{self, BufWriter, Write};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::JoinHandle;
 
@@ -17,6 +17,7 @@ use brr_format::tables::Sample;
 use brr_format::{Manifest, Rows, StopReason, Writer};
 
 pub use self::destination::Destination;
+use crate::kernel::clock;
 use crate::kernel::waiter::Waiter;
 
 pub struct Job {
@@ -45,9 +46,32 @@ struct Progress {
     /// Jobs sent and not yet done.
     jobs: AtomicU64,
     ended: AtomicBool,
+    /// When the system call that is writing began; 0 outside one.
+    writing_since_ns: AtomicI64,
     file_bytes: AtomicU64,
     /// The size of the current file's last flush, the first one aside.
     flush_bytes: AtomicU64,
+}
+
+type FileWriter = Writer<BufWriter<Watched>>;
+
+/// Tells a file that takes no data from a writer that is merely slow.
+struct Watched {
+    file: File,
+    progress: Arc<Progress>,
+}
+
+impl Write for Watched {
+    fn write(&mut self, data: &[u8]) -> io::Result<usize> {
+        self.progress.writing_since_ns.store(clock::now_ns(), Relaxed);
+        let written = self.file.write(&data[..data.len().min(64 << 10)]);
+        self.progress.writing_since_ns.store(0, Relaxed);
+        written
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
 }
 
 pub struct Output {
@@ -84,8 +108,7 @@ impl Output {
         let progress = Arc::new(Progress::default());
         let written = Written { name: name.clone(), files: 1, bytes: 0 };
         let mut scribe = Scribe { destination, written, progress: progress.clone(), session };
-        let writer =
-            Writer::new(BufWriter::new(file), manifest).map_err(|error| scribe.explain(error))?;
+        let writer = scribe.start(file, manifest)?;
         let (jobs, inbox) = mpsc::channel();
         let thread = std::thread::Builder::new().name("brr-write".into()).spawn(move || {
             let result = scribe.run(writer, &inbox);
@@ -124,6 +147,14 @@ impl Output {
         self.jobs = None;
     }
 
+    /// For how long the file has taken nothing of what it is offered.
+    pub fn stalled_ns(&self) -> i64 {
+        match self.progress.writing_since_ns.load(Relaxed) {
+            0 => 0,
+            since_ns => clock::now_ns() - since_ns,
+        }
+    }
+
     pub fn file_bytes(&self) -> u64 {
         self.progress.file_bytes.load(Relaxed)
     }
@@ -139,7 +170,12 @@ impl Output {
 }
 
 impl Scribe {
-    fn run(&mut self, mut writer: Writer<BufWriter<File>>, inbox: &Receiver<Job>) -> Result<()> {
+    fn start(&self, file: File, manifest: &Manifest) -> Result<FileWriter> {
+        let output = BufWriter::new(Watched { file, progress: self.progress.clone() });
+        Writer::new(output, manifest).map_err(|error| self.explain(error))
+    }
+
+    fn run(&mut self, mut writer: FileWriter, inbox: &Receiver<Job>) -> Result<()> {
         let mut committed_bytes = None;
         for Job { mut rows, then } in inbox {
             // In this order, times are small steps apart.
@@ -160,8 +196,7 @@ impl Scribe {
                     let (file, name) = self.destination.open(next.start_unix_ns)?;
                     (self.written.name, committed_bytes) = (name, None);
                     self.written.files += 1;
-                    writer = Writer::new(BufWriter::new(file), &next)
-                        .map_err(|error| self.explain(error))?;
+                    writer = self.start(file, &next)?;
                 }
                 Then::Finish { end_ns, reason } => return self.finish(writer, end_ns, reason),
             }
@@ -172,16 +207,15 @@ impl Scribe {
         Ok(())
     }
 
-    fn finish(
-        &mut self,
-        writer: Writer<BufWriter<File>>,
-        end_ns: i64,
-        reason: StopReason,
-    ) -> Result<()> {
+    fn finish(&mut self, writer: FileWriter, end_ns: i64, reason: StopReason) -> Result<()> {
         let before_directory = writer.bytes_written();
         let file = writer.finish(end_ns, Some(reason)).map_err(|error| self.explain(error))?;
-        self.written.bytes +=
-            file.get_ref().metadata().map_or(0, |metadata| metadata.len()).max(before_directory);
+        self.written.bytes += file
+            .get_ref()
+            .file
+            .metadata()
+            .map_or(0, |metadata| metadata.len())
+            .max(before_directory);
         self.prune();
         Ok(())
     }

@@ -33,8 +33,8 @@ use crate::sources::{Missing, Scope, Selection};
 
 /// How long `--stats auto` looks at the programs before it plans the first interval.
 const GLIMPSE: Duration = Duration::from_millis(5);
-/// How long a stalled output is waited for at the end, once a signal has asked us to go.
-const STALL_PATIENCE_NS: i64 = 5 * clock::SECOND;
+/// Once a signal has asked us to go, we give up on an output that takes nothing for this long.
+const STALL_PATIENCE_NS: i64 = 10 * clock::SECOND;
 
 pub fn record(args: &cli::Record) -> Result<ExitCode> {
     let mut missing = Missing::default();
@@ -196,14 +196,10 @@ fn announce(
 /// Waits for the writer, unless it is stalled and we are asked to go.
 fn wait_for(mut output: Output, ending: &mut Ending, waiter: &Waiter) -> Result<Written> {
     output.close();
-    let mut deadline_ns = i64::MAX;
     while !output.has_ended() {
         ending.stop = ending.signals.take().or(ending.stop);
-        if ending.stop.is_some() {
-            deadline_ns = deadline_ns.min(clock::now_ns() + STALL_PATIENCE_NS);
-        }
         ensure!(
-            clock::now_ns() < deadline_ns,
+            ending.stop.is_none() || output.stalled_ns() < STALL_PATIENCE_NS,
             "{} takes no more data; it holds what was written before it stalled",
             output.name
         );

@@ -4,7 +4,7 @@ use brr_format::tables::Link;
 use libbpf_rs::libbpf_sys as sys;
 
 use super::Attachment;
-use crate::kernel::bpf::{self, TypeOf, Object};
+use crate::kernel::bpf::{self, Object, TypeOf};
 use crate::kernel::btf::BtfCache;
 use crate::kernel::c_text;
 use crate::kernel::kallsyms::Kallsyms;

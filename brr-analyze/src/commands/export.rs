@@ -1,5 +1,0 @@
-//! The `export` command.
-
-use super::Subcommand;
-
-pub const COMMANDS: &[Subcommand] = &[];

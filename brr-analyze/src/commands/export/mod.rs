@@ -1,0 +1,123 @@
+//! The `export` command: recordings in the formats of other tools.
+
+mod dataset;
+mod folded;
+mod perfetto;
+mod pprof;
+mod profile;
+mod trace;
+
+use std::io::{BufWriter, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use clap::{ArgMatches, Args, Command, FromArgMatches, Subcommand as _};
+
+use self::folded::Weight;
+use self::profile::Path;
+use super::Subcommand;
+use super::share::output::{Destination, Output};
+use crate::inputs::Inputs;
+use crate::render;
+use crate::session::Session;
+
+pub const COMMANDS: &[Subcommand] = &[Subcommand { command, run }];
+
+#[derive(clap::Subcommand)]
+enum Export {
+    /// Folded stacks for a flame graph, with the program, line and map as frames
+    Folded {
+        #[command(flatten)]
+        stacks: Stacks,
+        /// What the number after each stack is
+        #[arg(long, value_enum, default_value = "samples")]
+        weight: Weight,
+    },
+    /// The same stacks as a pprof profile, with samples and CPU time
+    Pprof(Stacks),
+    /// A Perfetto trace: programs' CPU and runs over time, spans, and samples
+    Perfetto(Stacks),
+    /// Add recordings to a folder of partitioned Parquet, for DuckDB, Spark and the like
+    Dataset {
+        #[command(flatten)]
+        inputs: Inputs,
+        /// The dataset's folder. A recording that it has already is replaced
+        #[arg(short, long, value_name = "FOLDER")]
+        output: PathBuf,
+    },
+}
+
+#[derive(Args)]
+struct Stacks {
+    #[command(flatten)]
+    inputs: Inputs,
+    #[command(flatten)]
+    destination: Destination,
+    /// Include the recorder's own stacks, and those without BPF that --keep-all kept
+    #[arg(long)]
+    all: bool,
+}
+
+fn command() -> Command {
+    let mut command = Export::augment_subcommands(Command::new("export"));
+    for name in ["folded", "pprof", "perfetto"] {
+        command = command.mut_subcommand(name, |format| format.mut_arg("output", |output| output.value_name("OUT")));
+    }
+    command.about("Write recordings in the format of another tool").subcommand_required(true).arg_required_else_help(true)
+}
+
+fn run(arguments: &ArgMatches) -> Result<ExitCode> {
+    match Export::from_arg_matches(arguments)? {
+        Export::Folded { stacks, weight } => stacks.export("folded stacks", |out, _, paths| {
+            Ok(folded::write(out, &paths.into_iter().flatten().collect::<Vec<_>>(), weight)?)
+        }),
+        Export::Pprof(stacks) => stacks.export("a pprof profile", write_pprof),
+        Export::Perfetto(stacks) => stacks.export("a Perfetto trace", |out, sessions, paths| {
+            ensure!(sessions.len() <= 500, "a trace has room for the processes of 500 recordings");
+            let mut each = sessions.iter().zip(&paths).zip(1..);
+            each.try_for_each(|((session, paths), id)| perfetto::Sequence::write(out, session, id, paths))
+        }),
+        Export::Dataset { inputs, output } => append_all(&inputs, &output),
+    }?;
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Stacks {
+    fn export(&self, what: &str, write: impl Fn(&mut BufWriter<Output>, &[Session], Vec<Vec<Path>>) -> Result<()>) -> Result<()> {
+        let files = self.inputs.paths()?;
+        let mut out = BufWriter::new(self.destination.create_among(&files)?);
+        let sessions = self.inputs.open()?;
+        let paths = sessions.iter().map(|session| profile::paths(session, self.all, sessions.len() > 1));
+        let paths = paths.collect::<Result<Vec<_>>>()?;
+        let samples: i64 = paths.iter().flatten().map(|path| path.samples).sum();
+        write(&mut out, &sessions, paths)?;
+        out.flush()?;
+        out.into_parts().0.finish(&format!("{what} of {} samples", render::cell("samples", &samples.into())))
+    }
+}
+
+fn write_pprof(out: &mut BufWriter<Output>, sessions: &[Session], paths: Vec<Vec<Path>>) -> Result<()> {
+    let (mut start_unix_ns, mut duration_ns, mut comments) = (i64::MAX, 0i64, Vec::new());
+    for session in sessions {
+        for row in session.query("select start_unix_ns + (from_ns - start_ns) as start, duration_ns from recording")?.iter() {
+            start_unix_ns = start_unix_ns.min(row.int("start"));
+            duration_ns = duration_ns.saturating_add(row.int("duration_ns"));
+        }
+        comments.extend(session.warnings()?.iter().map(|warning| session.label(warning, sessions)));
+    }
+    Ok(pprof::write(out, &paths.into_iter().flatten().collect::<Vec<_>>(), start_unix_ns, duration_ns, &comments)?)
+}
+
+/// One recording at a time, so that any number of them fit in memory.
+fn append_all(inputs: &Inputs, folder: &std::path::Path) -> Result<()> {
+    let paths = inputs.paths()?;
+    for path in &paths {
+        let session = inputs.session(path)?;
+        session.warnings()?.iter().for_each(|warning| render::warn(&format!("{}: {warning}", session.name())));
+        dataset::append(folder, &session)?;
+    }
+    let (count, folder) = (paths.len(), folder.to_string_lossy());
+    let plural = if count == 1 { "" } else { "s" };
+    Ok(writeln!(std::io::stdout(), "Wrote {count} recording{plural} to {}; its _queries folder has SQL to start from", render::plain(&folder))?)
+}

@@ -1,0 +1,85 @@
+//! Several recordings as one database. Each table is the union of theirs, with the columns
+//! `recording` and `host` in front; views are computed within each recording, so their ids never
+//! meet.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use datafusion::catalog::view::ViewTable;
+use datafusion::common::TableReference;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::{Expr, LogicalPlan, Union, lit};
+use datafusion::prelude::SessionContext;
+use datafusion::sql::parser::Statement;
+
+use super::{Session, batches_of, plan_read_only, statements, wait};
+use crate::render;
+use crate::rows::Rows;
+
+pub struct Fleet<'a> {
+    sessions: &'a [Session],
+    context: SessionContext,
+}
+
+impl<'a> Fleet<'a> {
+    pub fn new(sessions: &'a [Session]) -> Self {
+        let mut config = datafusion::prelude::SessionConfig::new();
+        config.options_mut().sql_parser.map_string_types_to_utf8view = false;
+        let context = SessionContext::new_with_config(config);
+        context.register_udf(render::pretty_function());
+        Self { sessions, context }
+    }
+
+    /// As [`Session::stream`].
+    pub fn stream(&self, statement: Statement) -> Result<(Rows, super::Batches)> {
+        let frame = plan_read_only(&self.context, statement, |name| self.register(name))?;
+        if let Some(column) = mixed_id(&frame.clone().into_optimized_plan()?)? {
+            render::warn(&format!("{column} holds only within one recording; join and group by `recording` too"));
+        }
+        let (schema, batches) = batches_of(wait(frame.execute_stream())??);
+        Ok((Rows::new(&schema), batches))
+    }
+
+    fn register(&self, name: &str) -> Result<()> {
+        let reference = TableReference::bare(name);
+        if self.context.table_exist(reference.clone())? || self.context.table_function(name).is_ok() {
+            return Ok(());
+        }
+        let part = |session: &Session| -> Result<_> {
+            let frame = session.plan(statements::parse_one(&format!("select * from \"{}\"", name.replace('"', "\"\"")))?)?;
+            let origin = [("recording", session.name()), ("host", &session.recording.manifest().host.name)];
+            let added = origin.into_iter().filter(|(name, _)| !frame.schema().has_column_with_unqualified_name(name));
+            let mut columns: Vec<Expr> = added.map(|(name, value)| lit(value).alias(name)).collect();
+            columns.extend(frame.schema().columns().into_iter().map(Expr::Column));
+            Ok(Arc::new(frame.select(columns)?.into_unoptimized_plan()))
+        };
+        let mut parts = self.sessions.iter().map(part).collect::<Result<Vec<_>>>()?;
+        let plan = match parts.len() {
+            1 => Arc::unwrap_or_clone(parts.remove(0)),
+            _ => LogicalPlan::Union(Union::try_new_with_loose_types(parts)?),
+        };
+        self.context.register_table(reference, Arc::new(ViewTable::new(plan, None)))?;
+        Ok(())
+    }
+}
+
+/// An id by which the user's own part of a plan joins or groups without `recording`.
+fn mixed_id(plan: &LogicalPlan) -> Result<Option<String>> {
+    let mut found = None;
+    plan.apply(|node| {
+        let keys: Vec<&Expr> = match node {
+            LogicalPlan::Join(join) => join.on.iter().map(|pair| &pair.0).collect(),
+            LogicalPlan::Aggregate(aggregate) => aggregate.group_expr.iter().collect(),
+            LogicalPlan::Union(_) => return Ok(TreeNodeRecursion::Jump),
+            _ => Vec::new(),
+        };
+        let names: Vec<&str> = keys.iter().flat_map(|key| key.column_refs()).map(|column| column.name()).collect();
+        let spans_recordings = || node.exists(|below| Ok(matches!(below, LogicalPlan::Union(_))));
+        let id = names.iter().find(|name| name.ends_with("_id") && **name != "run_id");
+        if id.is_some() && !names.iter().any(|name| ["recording", "recording_id"].contains(name)) && spans_recordings()? {
+            found = id.map(|id| id.to_string());
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(found)
+}
