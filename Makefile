@@ -1,5 +1,5 @@
 # Each target first installs the system packages that it lacks, and says which.
-.PHONY: demo test test-kernels soak lint bench fixtures
+.PHONY: demo test test-kernels test-spark soak lint bench fixtures
 
 # Records a workload and prints the analysis.
 demo:
@@ -19,6 +19,11 @@ test-kernels:
 soak:
 	@scripts/setup.sh build test
 	BRR_KERNELS=6.1 BRR_CHURN_SECONDS=600 cargo test --workspace --test e2e -- safety::scale
+
+# Checks that Spark, with a master and two workers on this machine, agrees on an exported dataset.
+test-spark:
+	@scripts/setup.sh build spark
+	BRR_SPARK=1 cargo test --locked --workspace --test e2e -- spark
 
 lint:
 	@scripts/setup.sh build lint

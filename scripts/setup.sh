@@ -1,5 +1,5 @@
 #!/bin/sh
-# setup.sh build|test|lint...: installs what is missing for these jobs, and says what.
+# setup.sh build|test|lint|spark...: installs what is missing for these jobs, and says what.
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -15,6 +15,7 @@ for job; do
         packages="$packages binutils chromium tmux golang-go systemtap-sdt-dev"
         packages="$packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-system-arm"
         ;;
+    spark) packages="$packages openjdk-17-jre-headless python3-venv" ;;
     *) echo "setup.sh: there is no job $job" >&2 && exit 2 ;;
     esac
 done
@@ -42,6 +43,17 @@ if [ -n "$missing" ]; then
         echo "They could not be installed; going on without them." >&2
 fi
 
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/brr
+
+# pip_install MODULE PACKAGE
+pip_install() {
+    if ! "$cache/python/bin/python" -c "import $1" 2>/dev/null; then
+        echo "Installing $2 with pip, into $cache/python" >&2
+        [ -x "$cache/python/bin/pip" ] || python3 -m venv "$cache/python"
+        "$cache/python/bin/pip" install --quiet --disable-pip-version-check "$2"
+    fi
+}
+
 for job; do
     case $job in
     lint)
@@ -50,12 +62,14 @@ for job; do
         fi
         ;;
     test)
-        python=${XDG_CACHE_HOME:-$HOME/.cache}/brr/python
-        if ! "$python/bin/python" -c 'import duckdb' 2>/dev/null; then
-            echo "Installing DuckDB with pip, into $python" >&2
-            python3 -m venv "$python"
-            "$python/bin/pip" install --quiet --disable-pip-version-check duckdb
+        pip_install duckdb duckdb
+        pip_install google.protobuf protobuf
+        pip_install perfetto perfetto
+        if [ ! -x "$cache/tools/bin/inferno-flamegraph" ]; then
+            echo "Installing inferno with cargo, into $cache/tools" >&2
+            cargo install --quiet --debug --locked --root "$cache/tools" inferno --bin inferno-flamegraph
         fi
         ;;
+    spark) pip_install pyspark pyspark ;;
     esac
 done

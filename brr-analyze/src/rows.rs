@@ -50,7 +50,7 @@ impl Rows {
         let mut all = Self::default();
         for session in sessions {
             let mut rows = rows(session)?;
-            if sessions.len() > 1 {
+            if sessions.len() > 1 || session.found {
                 rows.add_origin(session);
             }
             all.values.append(&mut rows.values);
@@ -118,6 +118,20 @@ impl<'a> Row<'a> {
     pub fn get(self, column: &str) -> &'a Value {
         let index = self.columns.iter().position(|candidate| candidate.name == column);
         index.and_then(|index| self.values.get(index)).unwrap_or(&Value::Null)
+    }
+
+    pub fn text(self, column: &str) -> Option<&'a str> {
+        self.get(column).as_str()
+    }
+
+    /// 0 for null.
+    pub fn int(self, column: &str) -> i64 {
+        self.get(column).as_i64().unwrap_or(0)
+    }
+
+    /// 0 for null.
+    pub fn number(self, column: &str) -> f64 {
+        self.get(column).as_f64().unwrap_or(0.0)
     }
 }
 

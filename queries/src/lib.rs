@@ -4,6 +4,8 @@
 //! | --- | --- |
 //! | `views/` | a view, which any query may name |
 //! | `reports/` | a subcommand |
+//! | `dataset/` | a table of `export dataset` |
+//! | `fleet/` | SQL for other engines, which goes into each dataset |
 //! | `layouts/` | only a header, for rows that a command computes from queries |
 //! | `findings/` | a rule, which returns a row of the table `findings` for each thing worth changing |
 //! | `warnings/` | a check of the data, which returns a sentence for each fault that it finds |

@@ -69,7 +69,11 @@ pub(crate) fn cache() -> PathBuf {
 
 /// `PATH`, and the folders that it lacks for users other than root.
 pub(crate) fn search_path() -> String {
-    format!("{}:/usr/sbin:/sbin", env::var("PATH").unwrap_or_default())
+    format!(
+        "{}:/usr/sbin:/sbin:{}",
+        env::var("PATH").unwrap_or_default(),
+        cache().join("tools/bin").display()
+    )
 }
 
 /// An installed program, or a skip that names it.

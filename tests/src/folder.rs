@@ -104,13 +104,19 @@ impl Folder {
         const PRINT: &str = "import duckdb, json, sys; answer = duckdb.sql(sys.argv[1]); \
             rows = [dict(zip(answer.columns, row)) for row in answer.fetchall()]; \
             print(json.dumps(rows, default=float))";
-        let python = cache().join("python/bin/python");
-        if !python.exists() {
-            return skip("DuckDB is not installed; `make test` installs it");
+        self.python("duckdb", PRINT, &[statements])
+    }
+
+    /// The JSON rows that a Python program prints in the folder, or a skip if its package is missing.
+    pub fn python(&self, package: &str, program: &str, args: &[&str]) -> Result<Rows> {
+        let python = || Command::new(cache().join("python/bin/python"));
+        let find = format!("import importlib.util as u; exit(not u.find_spec('{package}'))");
+        if !python().args(["-c", &find]).status().is_ok_and(|status| status.success()) {
+            return skip(format!("{package} is not installed; the make target installs it"));
         }
-        let mut python = Command::new(python);
         Rows::parse(
-            &output(python.args(["-c", PRINT, statements]).current_dir(&self.work))?.success()?,
+            &output(python().args(["-c", program]).args(args).current_dir(&self.work))?
+                .success()?,
         )
     }
 

@@ -12,7 +12,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Union, lit};
 use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::Statement;
 
-use super::{Session, batches_of, plan_read_only, statements, wait};
+use super::{Session, execute, plan_read_only, statements};
 use crate::render;
 use crate::rows::Rows;
 
@@ -34,22 +34,32 @@ impl<'a> Fleet<'a> {
     pub fn stream(&self, statement: Statement) -> Result<(Rows, super::Batches)> {
         let frame = plan_read_only(&self.context, statement, |name| self.register(name))?;
         if let Some(column) = mixed_id(&frame.clone().into_optimized_plan()?)? {
-            render::warn(&format!("{column} holds only within one recording; join and group by `recording` too"));
+            render::warn(&format!(
+                "{column} holds only within one recording; join and group by `recording` too"
+            ));
         }
-        let (schema, batches) = batches_of(wait(frame.execute_stream())??);
+        let (schema, batches) = execute(frame)?;
         Ok((Rows::new(&schema), batches))
     }
 
     fn register(&self, name: &str) -> Result<()> {
         let reference = TableReference::bare(name);
-        if self.context.table_exist(reference.clone())? || self.context.table_function(name).is_ok() {
+        if self.context.table_exist(reference.clone())? || self.context.table_function(name).is_ok()
+        {
             return Ok(());
         }
         let part = |session: &Session| -> Result<_> {
-            let frame = session.plan(statements::parse_one(&format!("select * from \"{}\"", name.replace('"', "\"\"")))?)?;
-            let origin = [("recording", session.name()), ("host", &session.recording.manifest().host.name)];
-            let added = origin.into_iter().filter(|(name, _)| !frame.schema().has_column_with_unqualified_name(name));
-            let mut columns: Vec<Expr> = added.map(|(name, value)| lit(value).alias(name)).collect();
+            let frame = session.plan(statements::parse_one(&format!(
+                "select * from \"{}\"",
+                name.replace('"', "\"\"")
+            ))?)?;
+            let origin =
+                [("recording", session.name()), ("host", &session.recording.manifest().host.name)];
+            let added = origin
+                .into_iter()
+                .filter(|(name, _)| !frame.schema().has_column_with_unqualified_name(name));
+            let mut columns: Vec<Expr> =
+                added.map(|(name, value)| lit(value).alias(name)).collect();
             columns.extend(frame.schema().columns().into_iter().map(Expr::Column));
             Ok(Arc::new(frame.select(columns)?.into_unoptimized_plan()))
         };
@@ -73,10 +83,14 @@ fn mixed_id(plan: &LogicalPlan) -> Result<Option<String>> {
             LogicalPlan::Union(_) => return Ok(TreeNodeRecursion::Jump),
             _ => Vec::new(),
         };
-        let names: Vec<&str> = keys.iter().flat_map(|key| key.column_refs()).map(|column| column.name()).collect();
+        let names: Vec<&str> =
+            keys.iter().flat_map(|key| key.column_refs()).map(|column| column.name()).collect();
         let spans_recordings = || node.exists(|below| Ok(matches!(below, LogicalPlan::Union(_))));
         let id = names.iter().find(|name| name.ends_with("_id") && **name != "run_id");
-        if id.is_some() && !names.iter().any(|name| ["recording", "recording_id"].contains(name)) && spans_recordings()? {
+        if id.is_some()
+            && !names.iter().any(|name| ["recording", "recording_id"].contains(name))
+            && spans_recordings()?
+        {
             found = id.map(|id| id.to_string());
         }
         Ok(TreeNodeRecursion::Continue)

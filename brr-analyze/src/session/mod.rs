@@ -7,6 +7,7 @@ mod catalog;
 mod derive;
 mod facts;
 mod filters;
+mod fleet;
 mod members;
 mod statements;
 
@@ -19,6 +20,7 @@ use brr_format::Recording;
 use brr_format::Row as _;
 use brr_format::tables::{self, Program, Sample};
 use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::context::SQLOptions;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
@@ -31,6 +33,7 @@ pub use self::catalog::relations;
 pub(crate) use self::derive::derived;
 pub use self::derive::{Cell, Derived};
 pub use self::filters::{Filters, Moment, ProgramPattern, parse_duration_ns};
+pub use self::fleet::Fleet;
 pub use self::statements::{bind, is_complete, parse};
 use crate::attribution::Attribution;
 use crate::render::Progress;
@@ -41,7 +44,12 @@ const PARALLEL_BYTES: usize = 1 << 20;
 
 static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(Runtime::new);
 
+pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>>>;
+
 pub struct Session {
+    /// Whether it came from a folder or a glob. Its rows then say which recording they are of, even
+    /// where it was the only one, so that a script sees the same columns on any day.
+    pub found: bool,
     name: String,
     recording: Recording,
     filters: Filters,
@@ -63,6 +71,7 @@ impl Session {
         context.register_udf(filters.chosen_function(&programs));
         context.register_udf(crate::render::pretty_function());
         Ok(Self {
+            found: false,
             name: name.into(),
             window: filters.window(&recording)?,
             filters: filters.clone(),
@@ -120,14 +129,14 @@ impl Session {
     }
 
     /// The columns of a statement's result, and its rows as they come.
-    pub fn stream(
-        &self,
-        statement: Statement,
-    ) -> Result<(Rows, impl Iterator<Item = Result<RecordBatch>> + use<>)> {
-        let mut stream = wait(self.plan(statement)?.execute_stream())??;
-        let columns = Rows::new(&stream.schema());
-        let mut next = move || Ok(wait(stream.next())?.transpose()?);
-        Ok((columns, std::iter::from_fn(move || next().transpose())))
+    pub fn stream(&self, statement: Statement) -> Result<(Rows, Batches)> {
+        let (schema, batches) = execute(self.plan(statement)?)?;
+        Ok((Rows::new(&schema), batches))
+    }
+
+    /// One statement's result, as Arrow has it.
+    pub fn batches(&self, sql: &str) -> Result<(SchemaRef, Batches)> {
+        execute(self.plan(statements::parse_one(sql)?)?)
     }
 
     /// What is wrong with the data, a sentence each.
@@ -146,15 +155,7 @@ impl Session {
     }
 
     fn plan(&self, statement: Statement) -> Result<DataFrame> {
-        statements::refuse_writes(&statement)?;
-        for table in datafusion::sql::resolve::resolve_table_references(&statement, true)?.0 {
-            self.register(table.table())?;
-        }
-        let state = self.context.state();
-        let plan = wait(state.statement_to_plan(statement))??;
-        let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false);
-        read_only.with_allow_statements(false).verify_plan(&plan)?;
-        Ok(DataFrame::new(state, plan))
+        plan_read_only(&self.context, statement, |name| self.register(name))
     }
 
     fn stored(&self, name: &str) -> Option<Arc<members::Members>> {
@@ -179,6 +180,30 @@ fn context(recording: &Recording) -> SessionContext {
     });
     let state = SessionStateBuilder::new_with_default_features().with_config(config);
     SessionContext::new_with_state(state.with_physical_optimizer_rules(rules).build())
+}
+
+/// `register` makes each table that the statement names known to `context`.
+fn plan_read_only(
+    context: &SessionContext,
+    statement: Statement,
+    register: impl Fn(&str) -> Result<()>,
+) -> Result<DataFrame> {
+    statements::refuse_writes(&statement)?;
+    for table in datafusion::sql::resolve::resolve_table_references(&statement, true)?.0 {
+        register(table.table())?;
+    }
+    let state = context.state();
+    let plan = wait(state.statement_to_plan(statement))??;
+    let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false);
+    read_only.with_allow_statements(false).verify_plan(&plan)?;
+    Ok(DataFrame::new(state, plan))
+}
+
+fn execute(frame: DataFrame) -> Result<(SchemaRef, Batches)> {
+    let mut stream = wait(frame.execute_stream())??;
+    let schema = stream.schema();
+    let mut next = move || Ok(wait(stream.next())?.transpose()?);
+    Ok((schema, Box::new(std::iter::from_fn(move || next().transpose()))))
 }
 
 fn wait<T>(future: impl Future<Output = T>) -> Result<T> {

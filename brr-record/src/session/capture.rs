@@ -13,7 +13,7 @@ use crate::kernel::{clock, cpus, procfs};
 use crate::sources::attachments::Attachments;
 use crate::sources::programs::{Programs, Watcher};
 use crate::sources::samples::{Sampler, Stacks, Symbols, Tally};
-use crate::sources::stats::{Measured, Stats};
+use crate::sources::stats::Stats;
 use crate::sources::threads::Threads;
 use crate::sources::{Missing, Scope, Sink, Source, counters, spans};
 use crate::{cli, events};
@@ -34,8 +34,6 @@ pub struct Capture {
     /// `-C`.
     wanted_cpus: Option<Vec<u32>>,
     pub interval_start_ns: i64,
-    /// What the statistics measured in a window of this interval that is already over.
-    window: Measured,
     /// Our CPU time and the samples taken, at the interval's start.
     process_ns: i64,
     samples: u64,
@@ -81,7 +79,6 @@ impl Capture {
             online,
             wanted_cpus: args.cpus.clone().map(|cpus| cpus.0),
             interval_start_ns: 0,
-            window: Measured::default(),
             process_ns: 0,
             samples: 0,
         };
@@ -139,17 +136,16 @@ impl Capture {
     }
 
     /// With `keep`, what was measured goes into the current interval.
-    pub fn switch_stats_off(&mut self, keep: bool) -> Result<Measured> {
+    pub fn switch_stats_off(&mut self, keep: bool) -> Result<()> {
         self.catch_up()?;
-        let measured = self.stats.measure(&self.programs, keep.then_some(&mut self.sink));
+        if keep {
+            self.stats.measure(&self.programs);
+        }
         self.stats.switch_off();
         self.others.iter_mut().for_each(|source| source.stats_switched(false));
         self.catch_up()?;
         self.sampler.tally.stats_on = false;
-        if keep {
-            self.window = measured;
-        }
-        Ok(measured)
+        Ok(())
     }
 
     /// Ends an interval, and with `last` the measuring. Returns its health and its cost.
@@ -159,13 +155,12 @@ impl Capture {
         }
         let (start_ns, end_ns) = (self.interval_start_ns, self.catch_up()?);
         let length_ns = end_ns - start_ns;
-        let mut stats = std::mem::take(&mut self.window);
         if self.stats.is_on() {
-            let throughout = self.stats.is_on_since(start_ns);
-            stats = self.stats.measure(&self.programs, Some(&mut self.sink));
-            stats.duration_ns =
-                if throughout { length_ns } else { stats.duration_ns.min(length_ns) };
+            self.stats.measure(&self.programs);
         }
+        let mut stats = self.stats.take(Some(&mut self.sink));
+        let throughout = self.stats.is_on_since(start_ns);
+        stats.duration_ns = if throughout { length_ns } else { stats.duration_ns.min(length_ns) };
         self.others.iter_mut().try_for_each(|source| source.close_interval(&mut self.sink))?;
         let losses = self.sampler.close_interval(end_ns, &mut self.sink);
         if last {

@@ -9,6 +9,7 @@ mod run;
 mod signals;
 pub mod status;
 mod user;
+mod windows;
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -144,8 +145,8 @@ fn plan_budget(
             }
             std::thread::sleep(GLIMPSE);
             let mut budget = budget(StatsMode::Auto);
-            let decision =
-                budget.preview(capture.stats.measure(&capture.programs, None), capture.cpu_count());
+            capture.stats.measure(&capture.programs);
+            let decision = budget.preview(capture.stats.take(None), capture.cpu_count());
             if decision.is_some() {
                 capture.switch_stats_off(false)?;
             }

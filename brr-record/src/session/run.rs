@@ -11,6 +11,7 @@ use super::capture::Capture;
 use super::ending::Ending;
 use super::manifest;
 use super::status::{self, Totals};
+use super::windows::Windows;
 use crate::cli;
 use crate::kernel::clock::{self, SECOND};
 use crate::kernel::waiter::Waiter;
@@ -18,20 +19,6 @@ use crate::output::{Job, Output, Then};
 
 /// Rows go to the writer early once there are this many, so that memory is flat at any rate.
 const CHUNK_ROWS: usize = 1 << 15;
-
-/// When statistics are on within the current interval.
-#[derive(Clone, Copy)]
-enum Window {
-    /// No switch is due before the interval ends.
-    Settled,
-    Opens {
-        at_ns: i64,
-        length_ns: i64,
-    },
-    Closes {
-        at_ns: i64,
-    },
-}
 
 pub struct Run<'a> {
     args: &'a cli::Output,
@@ -46,7 +33,7 @@ pub struct Run<'a> {
     interval_ns: i64,
     interval_due_ns: i64,
     flushed_ns: i64,
-    window: Window,
+    windows: Windows,
     /// The latest adjustment of each setting, which a new file must repeat.
     adjustments: Vec<Adjustment>,
 }
@@ -76,7 +63,7 @@ impl<'a> Run<'a> {
             interval_ns,
             interval_due_ns: start_ns,
             flushed_ns: start_ns,
-            window: Window::Settled,
+            windows: Windows::default(),
             adjustments: Vec::new(),
         }
     }
@@ -95,7 +82,7 @@ impl<'a> Run<'a> {
                 // Nothing is taken from the kernel, which counts what it drops. The interval just
                 // gets longer.
                 self.switch_stats()?;
-                self.waiter.wait_until(self.next_switch_ns().min(ending.deadline_ns));
+                self.waiter.wait_until(self.windows.next_switch_ns().min(ending.deadline_ns));
                 continue;
             }
             let poll_due_ns = self.capture.poll()?;
@@ -108,7 +95,7 @@ impl<'a> Run<'a> {
             } else if self.capture.sink.rows.count() >= CHUNK_ROWS && !self.output.is_busy() {
                 self.send(Then::More);
             }
-            let due_ns = poll_due_ns.min(self.interval_due_ns).min(self.next_switch_ns());
+            let due_ns = poll_due_ns.min(self.interval_due_ns).min(self.windows.next_switch_ns());
             self.waiter.wait_until(due_ns.min(ending.deadline_ns));
         }
     }
@@ -134,43 +121,31 @@ impl<'a> Run<'a> {
             (self.interval_due_ns, length_ns) = (i64::MAX, (ending.deadline_ns - start_ns).max(2));
         }
         let window_ns = self.budget.stats_window_ns(length_ns);
-        self.window = Window::Settled;
-        if window_ns == length_ns {
-            if !self.capture.stats.is_on() {
-                self.capture.switch_stats_on()?;
-            }
-        } else if window_ns > 0 {
-            if self.capture.stats.is_on() {
-                self.capture.switch_stats_off(false)?;
-            }
-            // At a random place, so that it does not keep step with periodic work.
-            let offset_ns = getrandom::u64()? % (length_ns - window_ns) as u64;
-            self.window =
-                Window::Opens { at_ns: start_ns + offset_ns as i64, length_ns: window_ns };
+        self.windows = Windows::default();
+        match (window_ns == length_ns, self.capture.stats.is_on()) {
+            (true, false) => self.capture.switch_stats_on()?,
+            (false, true) => self.capture.switch_stats_off(false)?,
+            _ => {}
+        }
+        if (1..length_ns).contains(&window_ns) {
+            let programs = self.capture.programs.loaded().count();
+            self.windows =
+                Windows::plan(start_ns, length_ns, window_ns, programs, getrandom::u64()?);
         }
         Ok(())
     }
 
-    fn next_switch_ns(&self) -> i64 {
-        match self.window {
-            Window::Settled => i64::MAX,
-            Window::Opens { at_ns, .. } | Window::Closes { at_ns } => at_ns,
-        }
-    }
-
     fn switch_stats(&mut self) -> Result<()> {
-        if clock::now_ns() < self.next_switch_ns() {
-            return Ok(());
-        }
-        self.window = match self.window {
-            Window::Opens { length_ns, .. } => {
-                self.capture.switch_stats_on()?;
-                let at_ns = clock::now_ns() + length_ns;
-                self.interval_due_ns = self.interval_due_ns.max(at_ns);
-                Window::Closes { at_ns }
+        if clock::now_ns() >= self.windows.next_switch_ns() {
+            match self.windows.is_open() {
+                true => self.capture.switch_stats_off(true)?,
+                false => self.capture.switch_stats_on()?,
             }
-            _ => self.capture.switch_stats_off(true).map(|_| Window::Settled)?,
-        };
+            self.windows.switched(clock::now_ns());
+            if self.windows.is_open() {
+                self.interval_due_ns = self.interval_due_ns.max(self.windows.next_switch_ns());
+            }
+        }
         Ok(())
     }
 

@@ -1,5 +1,6 @@
 //! The kernel's run counts and times, read at the two ends of the time that we have them on.
 
+use std::collections::BTreeMap;
 use std::os::fd::OwnedFd;
 
 use anyhow::{Context, Result};
@@ -21,9 +22,11 @@ pub struct Stats {
     baseline: FxHashMap<u32, Totals>,
     baseline_ns: i64,
     enabled_ns: i64,
+    counted: BTreeMap<u32, Totals>,
+    measured: Measured,
 }
 
-/// What was measured between two readings.
+/// For how long statistics were read, and how much ran meanwhile.
 #[derive(Clone, Copy, Default)]
 pub struct Measured {
     pub duration_ns: i64,
@@ -66,33 +69,37 @@ impl Stats {
         self.baseline = read(programs).map(|(id, _, totals)| (id, totals)).collect();
     }
 
-    /// Adds what was counted since the baseline to `sink`, if given, and takes a new baseline.
-    pub fn measure(&mut self, programs: &Programs, mut sink: Option<&mut Sink>) -> Measured {
-        let (before, since_ns) = (std::mem::take(&mut self.baseline), self.baseline_ns);
-        self.baseline_ns = clock::now_ns();
-        let mut measured = Measured { duration_ns: self.baseline_ns - since_ns, runs: 0 };
+    /// Adds what was counted since the baseline to the interval, and takes a new baseline.
+    pub fn measure(&mut self, programs: &Programs) {
+        let now_ns = clock::now_ns();
+        self.measured.duration_ns += now_ns - std::mem::replace(&mut self.baseline_ns, now_ns);
         for (id, selected, totals) in read(programs) {
-            self.baseline.insert(id, totals);
-            let before = before.get(&id).copied().unwrap_or_default();
-            let [runs, run_ns, recursion_misses] =
-                [0, 1, 2].map(|i| totals[i].saturating_sub(before[i]) as i64);
-            measured.runs += runs as u64;
-            if let Some(sink) = sink.as_mut().filter(|_| selected) {
-                let interval_id = sink.interval_id;
-                sink.rows.push(ProgramStats {
-                    interval_id,
+            let before = self.baseline.insert(id, totals).unwrap_or_default();
+            let delta = [0, 1, 2].map(|i| totals[i].saturating_sub(before[i]));
+            self.measured.runs += delta[0];
+            if selected {
+                let sums = self.counted.entry(id).or_default();
+                *sums = [0, 1, 2].map(|i| sums[i] + delta[i]);
+            }
+        }
+        self.baseline.retain(|&id, _| programs.is_known(id.into()));
+    }
+
+    /// What was measured since this was last called. Its rows go to `sink`, if there is one.
+    pub fn take(&mut self, sink: Option<&mut Sink>) -> Measured {
+        let counted = std::mem::take(&mut self.counted);
+        if let Some(Sink { interval_id, rows, .. }) = sink {
+            rows.of().extend(counted.into_iter().map(|(id, sums)| {
+                let [runs, run_ns, recursion_misses] = sums.map(|sum| sum as i64);
+                ProgramStats {
+                    interval_id: *interval_id,
                     prog_id: id.into(),
                     runs,
                     run_ns,
                     recursion_misses,
-                });
-            }
+                }
+            }));
         }
-        // A program that is loaded but could not be read this time must not start again from 0.
-        let unread = programs.loaded().filter_map(|(id, _)| Some((id, *before.get(&id)?)));
-        for (id, totals) in unread {
-            self.baseline.entry(id).or_insert(totals);
-        }
-        measured
+        std::mem::take(&mut self.measured)
     }
 }

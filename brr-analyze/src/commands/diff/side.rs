@@ -50,22 +50,14 @@ pub struct Side {
     sample_ns: Option<f64>,
 }
 
-fn number(row: Row, column: &str) -> f64 {
-    row.get(column).as_f64().unwrap_or(0.0)
-}
-
-fn id(row: Row, column: &str) -> i64 {
-    row.get(column).as_i64().unwrap_or(0)
-}
-
 fn text(row: Row, column: &str) -> Option<String> {
-    row.get(column).as_str().map(Into::into)
+    row.text(column).map(Into::into)
 }
 
 impl Amount {
     fn add(&mut self, row: Row) {
-        self.by_batch.insert(id(row, "batch"), number(row, "amount"));
-        self.counts.insert(id(row, "batch"), number(row, "measurements"));
+        self.by_batch.insert(row.int("batch"), row.number("amount"));
+        self.counts.insert(row.int("batch"), row.number("measurements"));
         if let (Some(least), Some(most)) = (row.get("least").as_f64(), row.get("most").as_f64()) {
             self.range = Some(
                 self.range.map_or((least, most), |range| (range.0.min(least), range.1.max(most))),
@@ -105,13 +97,13 @@ impl Side {
         Ok(Self {
             amounts,
             per,
-            seconds: seconds.iter().map(|row| (id(row, "batch"), number(row, "seconds"))).collect(),
+            seconds: seconds.iter().map(|row| (row.int("batch"), row.number("seconds"))).collect(),
             runs: entry_runs(session)?,
             callers: names(|row| !row.get("calls").is_null()),
             unmeasured: match per {
                 Per::Second => names(|row| row.get("runs_basis") == "not_selected"),
                 Per::Run => names(|row| {
-                    number(row, "samples") > 0.0
+                    row.number("samples") > 0.0
                         || ["not_selected", "stats_off"]
                             .iter()
                             .any(|basis| row.get("runs_basis") == basis)
@@ -171,11 +163,11 @@ impl Side {
 fn entry_runs(session: &Session) -> Result<BTreeMap<String, Series>> {
     let mut callers: BTreeMap<i64, Vec<i64>> = BTreeMap::new();
     for row in session.query("select prog_id, caller_prog_id from program_calls")?.iter() {
-        callers.entry(id(row, "prog_id")).or_default().push(id(row, "caller_prog_id"));
+        callers.entry(row.int("prog_id")).or_default().push(row.int("caller_prog_id"));
     }
     let mut own: BTreeMap<i64, Series> = BTreeMap::new();
     for row in Report::named("diff_runs")?.rows(session)?.iter() {
-        own.entry(id(row, "prog_id")).or_default().insert(id(row, "batch"), number(row, "runs"));
+        own.entry(row.int("prog_id")).or_default().insert(row.int("batch"), row.number("runs"));
     }
     let mut reaching: BTreeMap<&str, BTreeSet<i64>> = BTreeMap::new();
     for program in session.programs() {

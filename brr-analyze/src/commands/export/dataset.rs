@@ -22,11 +22,14 @@ pub fn append(folder: &Path, session: &Session) -> Result<()> {
     ensure!(!manifest.recording_id.is_empty(), "{} has no recording id", session.name());
     let start = UNIX_EPOCH + Duration::from_nanos(manifest.start_unix_ns.max(0) as u64);
     let date = &humantime::format_rfc3339_seconds(start).to_string()[..10];
-    let host = Some(escaped(&manifest.host.name)).filter(|host| !host.is_empty()).unwrap_or("unknown".into());
+    let host = Some(escaped(&manifest.host.name))
+        .filter(|host| !host.is_empty())
+        .unwrap_or("unknown".into());
     let mut tables: Vec<_> = brr_queries::folder("dataset").collect();
     tables.sort_by_key(|table| table.name == INDEX);
     for table in tables {
-        let partition = folder.join(table.name).join(format!("date={date}")).join(format!("host={host}"));
+        let partition =
+            folder.join(table.name).join(format!("date={date}")).join(format!("host={host}"));
         write_table(&partition, &escaped(&manifest.recording_id), table, session)
             .with_context(|| format!("cannot write {}", partition.display()))?;
     }
@@ -44,8 +47,11 @@ fn write_table(partition: &Path, name: &str, table: &Query, session: &Session) -
     let unfinished = partition.join(format!(".{name}.{}.tmp", std::process::id()));
     let write = || -> Result<()> {
         let (schema, batches) = session.batches(table.sql)?;
-        let properties = WriterProperties::builder().set_compression(Compression::ZSTD(ZstdLevel::default())).build();
-        let mut writer = ArrowWriter::try_new(fs::File::create_new(&unfinished)?, schema, Some(properties))?;
+        let properties = WriterProperties::builder()
+            .set_compression(Compression::ZSTD(ZstdLevel::default()))
+            .build();
+        let mut writer =
+            ArrowWriter::try_new(fs::File::create_new(&unfinished)?, schema, Some(properties))?;
         for batch in batches {
             writer.write(&batch?)?;
         }
@@ -59,10 +65,14 @@ fn write_table(partition: &Path, name: &str, table: &Query, session: &Session) -
 fn escaped(text: &str) -> String {
     let mut escaped = String::new();
     for (index, character) in text.char_indices() {
-        let plain = character.is_alphanumeric() || character == '-' || index > 0 && matches!(character, '.' | '_');
+        let plain = character.is_alphanumeric()
+            || character == '-'
+            || index > 0 && matches!(character, '.' | '_');
         match plain {
             true => escaped.push(character),
-            false => character.to_string().bytes().for_each(|byte| _ = write!(escaped, "%{byte:02X}")),
+            false => {
+                character.to_string().bytes().for_each(|byte| _ = write!(escaped, "%{byte:02X}"))
+            }
         }
     }
     escaped

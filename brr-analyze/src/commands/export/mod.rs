@@ -17,7 +17,7 @@ use clap::{ArgMatches, Args, Command, FromArgMatches, Subcommand as _};
 use self::folded::Weight;
 use self::profile::Path;
 use super::Subcommand;
-use super::share::output::{Destination, Output};
+use super::share::Destination;
 use crate::inputs::Inputs;
 use crate::render;
 use crate::session::Session;
@@ -62,9 +62,14 @@ struct Stacks {
 fn command() -> Command {
     let mut command = Export::augment_subcommands(Command::new("export"));
     for name in ["folded", "pprof", "perfetto"] {
-        command = command.mut_subcommand(name, |format| format.mut_arg("output", |output| output.value_name("OUT")));
+        command = command.mut_subcommand(name, |format| {
+            format.mut_arg("output", |output| output.value_name("OUT"))
+        });
     }
-    command.about("Write recordings in the format of another tool").subcommand_required(true).arg_required_else_help(true)
+    command
+        .about("Write recordings in the format of another tool")
+        .subcommand_required(true)
+        .arg_required_else_help(true)
 }
 
 fn run(arguments: &ArgMatches) -> Result<ExitCode> {
@@ -76,7 +81,9 @@ fn run(arguments: &ArgMatches) -> Result<ExitCode> {
         Export::Perfetto(stacks) => stacks.export("a Perfetto trace", |out, sessions, paths| {
             ensure!(sessions.len() <= 500, "a trace has room for the processes of 500 recordings");
             let mut each = sessions.iter().zip(&paths).zip(1..);
-            each.try_for_each(|((session, paths), id)| perfetto::Sequence::write(out, session, id, paths))
+            each.try_for_each(|((session, paths), id)| {
+                perfetto::Sequence::write(out, session, id, paths)
+            })
         }),
         Export::Dataset { inputs, output } => append_all(&inputs, &output),
     }?;
@@ -84,29 +91,49 @@ fn run(arguments: &ArgMatches) -> Result<ExitCode> {
 }
 
 impl Stacks {
-    fn export(&self, what: &str, write: impl Fn(&mut BufWriter<Output>, &[Session], Vec<Vec<Path>>) -> Result<()>) -> Result<()> {
+    fn export(
+        &self,
+        what: &str,
+        write: impl Fn(&mut dyn Write, &[Session], Vec<Vec<Path>>) -> Result<()>,
+    ) -> Result<()> {
         let files = self.inputs.paths()?;
-        let mut out = BufWriter::new(self.destination.create_among(&files)?);
+        let target = self.destination.output.canonicalize().ok();
+        let at_risk = files.iter().find(|file| file.canonicalize().ok() == target);
+        let mut out = BufWriter::new(self.destination.create(at_risk.unwrap_or(&files[0]))?);
         let sessions = self.inputs.open()?;
-        let paths = sessions.iter().map(|session| profile::paths(session, self.all, sessions.len() > 1));
+        let paths =
+            sessions.iter().map(|session| profile::paths(session, self.all, sessions.len() > 1));
         let paths = paths.collect::<Result<Vec<_>>>()?;
         let samples: i64 = paths.iter().flatten().map(|path| path.samples).sum();
         write(&mut out, &sessions, paths)?;
         out.flush()?;
-        out.into_parts().0.finish(&format!("{what} of {} samples", render::cell("samples", &samples.into())))
+        out.into_parts()
+            .0
+            .finish(&format!("{what} of {} samples", render::cell("samples", &samples.into())))
     }
 }
 
-fn write_pprof(out: &mut BufWriter<Output>, sessions: &[Session], paths: Vec<Vec<Path>>) -> Result<()> {
+fn write_pprof(out: &mut dyn Write, sessions: &[Session], paths: Vec<Vec<Path>>) -> Result<()> {
     let (mut start_unix_ns, mut duration_ns, mut comments) = (i64::MAX, 0i64, Vec::new());
     for session in sessions {
-        for row in session.query("select start_unix_ns + (from_ns - start_ns) as start, duration_ns from recording")?.iter() {
+        for row in session
+            .query(
+                "select start_unix_ns + (from_ns - start_ns) as start, duration_ns from recording",
+            )?
+            .iter()
+        {
             start_unix_ns = start_unix_ns.min(row.int("start"));
             duration_ns = duration_ns.saturating_add(row.int("duration_ns"));
         }
         comments.extend(session.warnings()?.iter().map(|warning| session.label(warning, sessions)));
     }
-    Ok(pprof::write(out, &paths.into_iter().flatten().collect::<Vec<_>>(), start_unix_ns, duration_ns, &comments)?)
+    Ok(pprof::write(
+        out,
+        &paths.into_iter().flatten().collect::<Vec<_>>(),
+        start_unix_ns,
+        duration_ns,
+        &comments,
+    )?)
 }
 
 /// One recording at a time, so that any number of them fit in memory.
@@ -114,10 +141,17 @@ fn append_all(inputs: &Inputs, folder: &std::path::Path) -> Result<()> {
     let paths = inputs.paths()?;
     for path in &paths {
         let session = inputs.session(path)?;
-        session.warnings()?.iter().for_each(|warning| render::warn(&format!("{}: {warning}", session.name())));
+        session
+            .warnings()?
+            .iter()
+            .for_each(|warning| render::warn(&format!("{}: {warning}", session.name())));
         dataset::append(folder, &session)?;
     }
     let (count, folder) = (paths.len(), folder.to_string_lossy());
     let plural = if count == 1 { "" } else { "s" };
-    Ok(writeln!(std::io::stdout(), "Wrote {count} recording{plural} to {}; its _queries folder has SQL to start from", render::plain(&folder))?)
+    Ok(writeln!(
+        std::io::stdout(),
+        "Wrote {count} recording{plural} to {}; its _queries folder has SQL to start from",
+        render::plain(&folder)
+    )?)
 }

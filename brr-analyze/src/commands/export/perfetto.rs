@@ -20,15 +20,20 @@ const SAMPLES: &str = "select time_ns, cpu, pid, tid, stack_id from samples \
     where event_id in (select event_id from events where times)";
 
 /// One recording's packets. Track ids are unique in the trace by `sequence_id`.
-pub struct Sequence<'a, W> {
-    out: &'a mut W,
+pub struct Sequence<'a> {
+    out: &'a mut dyn Write,
     session: &'a Session,
     sequence_id: u32,
     tracks: u64,
 }
 
-impl<'a, W: Write> Sequence<'a, W> {
-    pub fn write(out: &'a mut W, session: &'a Session, sequence_id: u32, paths: &[Path]) -> Result<()> {
+impl<'a> Sequence<'a> {
+    pub fn write(
+        out: &'a mut dyn Write,
+        session: &'a Session,
+        sequence_id: u32,
+        paths: &[Path],
+    ) -> Result<()> {
         let mut sequence = Self { out, session, sequence_id, tracks: 0 };
         let callstacks = sequence.intern(paths)?;
         let name = format!("{} ({})", session.name(), session.recording().manifest().host.name);
@@ -40,8 +45,12 @@ impl<'a, W: Write> Sequence<'a, W> {
 
     fn packet(&mut self, time_ns: Option<i64>, packet: Packet) -> Result<()> {
         let manifest = self.session.recording().manifest();
-        let utc = |time_ns: i64| manifest.start_unix_ns.saturating_add(time_ns.saturating_sub(manifest.start_ns)).max(0) as u64;
-        let packet = Packet { timestamp: time_ns.map(utc), sequence_id: self.sequence_id, ..packet };
+        let utc = |time_ns: i64| {
+            manifest.start_unix_ns.saturating_add(time_ns.saturating_sub(manifest.start_ns)).max(0)
+                as u64
+        };
+        let packet =
+            Packet { timestamp: time_ns.map(utc), sequence_id: self.sequence_id, ..packet };
         Ok(self.out.write_all(&trace::Trace { packet }.encode_to_vec())?)
     }
 
@@ -69,7 +78,14 @@ impl<'a, W: Write> Sequence<'a, W> {
         }
         interned.mapping_paths.push(trace::Text { id: 1, text: "kernel".into() });
         interned.mappings.push(trace::Mapping { id: 1, path: vec![1] });
-        self.packet(None, Packet { interned: Some(interned), sequence_flags: trace::STATE_CLEARED, ..Packet::default() })?;
+        self.packet(
+            None,
+            Packet {
+                interned: Some(interned),
+                sequence_flags: trace::STATE_CLEARED,
+                ..Packet::default()
+            },
+        )?;
         Ok(paths.iter().map(|path| path.stack_id).zip(1..).collect())
     }
 
@@ -78,14 +94,26 @@ impl<'a, W: Write> Sequence<'a, W> {
         let mut steps: Vec<Row> = timeline.iter().collect();
         steps.sort_by_key(|step| (step.int("prog_id"), step.int("time_ns")));
         for steps in steps.chunk_by(|a, b| a.int("prog_id") == b.int("prog_id")) {
-            for (column, what, unit) in [("cpu_pct", "CPU", "% of 1 CPU"), ("runs_per_second", "runs", "/s")] {
+            for (column, what, unit) in
+                [("cpu_pct", "CPU", "% of 1 CPU"), ("runs_per_second", "runs", "/s")]
+            {
                 if steps.iter().all(|step| step.get(column).is_null()) {
                     continue;
                 }
-                let name = format!("{} ({}): {what}", steps[0].text("program").unwrap_or_default(), steps[0].int("prog_id"));
+                let name = format!(
+                    "{} ({}): {what}",
+                    steps[0].text("program").unwrap_or_default(),
+                    steps[0].int("prog_id")
+                );
                 let counter = Some(trace::Counter { unit: unit.into() });
-                let track_uuid = self.track(Track { name, parent_uuid: root, counter, ..Track::default() })?;
-                let point = |value| TrackEvent { kind: trace::COUNTER, track_uuid, value: Some(value), ..TrackEvent::default() };
+                let track_uuid =
+                    self.track(Track { name, parent_uuid: root, counter, ..Track::default() })?;
+                let point = |value| TrackEvent {
+                    kind: trace::COUNTER,
+                    track_uuid,
+                    value: Some(value),
+                    ..TrackEvent::default()
+                };
                 for (index, step) in steps.iter().enumerate() {
                     let Some(value) = step.get(column).as_f64() else { continue };
                     self.event(step.int("time_ns"), point(value))?;
@@ -111,13 +139,26 @@ impl<'a, W: Write> Sequence<'a, W> {
                 let start_ns = span.int("start_ns");
                 let lane = lanes.iter().position(|lane| lane.1 <= start_ns).unwrap_or(lanes.len());
                 if lane == lanes.len() {
-                    lanes.push((self.track(Track { name: name.into(), parent_uuid: root, ..Track::default() })?, 0));
+                    lanes.push((
+                        self.track(Track {
+                            name: name.into(),
+                            parent_uuid: root,
+                            ..Track::default()
+                        })?,
+                        0,
+                    ));
                 }
                 lanes[lane].1 = start_ns.saturating_add(span.int("duration_ns"));
                 let (track_uuid, end_ns) = lanes[lane];
                 let name = format!("{name} (thread {})", span.int("tid"));
-                self.event(start_ns, TrackEvent { kind: trace::SLICE_BEGIN, track_uuid, name, value: None })?;
-                self.event(end_ns, TrackEvent { kind: trace::SLICE_END, track_uuid, ..TrackEvent::default() })?;
+                self.event(
+                    start_ns,
+                    TrackEvent { kind: trace::SLICE_BEGIN, track_uuid, name, value: None },
+                )?;
+                self.event(
+                    end_ns,
+                    TrackEvent { kind: trace::SLICE_END, track_uuid, ..TrackEvent::default() },
+                )?;
             }
         }
         Ok(())
@@ -140,9 +181,13 @@ impl<'a, W: Write> Sequence<'a, W> {
                 rows.append(&batch?)?;
                 for row in rows.iter() {
                     let Some(&callstack) = callstacks.get(&row.int("stack_id")) else { continue };
-                    let (cpu, pid, tid) = (row.int("cpu") as u32, id(row, "pid") as u32, id(row, "tid") as u32);
+                    let (cpu, pid, tid) =
+                        (row.int("cpu") as u32, id(row, "pid") as u32, id(row, "tid") as u32);
                     let sample = Some(trace::PerfSample { cpu, pid, tid, callstack });
-                    self.packet(Some(row.int("time_ns")), Packet { sample, sequence_flags: trace::NEEDS_STATE, ..Packet::default() })?;
+                    self.packet(
+                        Some(row.int("time_ns")),
+                        Packet { sample, sequence_flags: trace::NEEDS_STATE, ..Packet::default() },
+                    )?;
                 }
             }
         }

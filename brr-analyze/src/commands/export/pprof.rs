@@ -72,10 +72,17 @@ struct Function {
 }
 
 /// `comments` are the warnings about the data, which pprof shows with its reports.
-pub fn write(out: &mut impl Write, paths: &[Path], start_unix_ns: i64, duration_ns: i64, comments: &[String]) -> io::Result<()> {
+pub fn write(
+    out: &mut dyn Write,
+    paths: &[Path],
+    start_unix_ns: i64,
+    duration_ns: i64,
+    comments: &[String],
+) -> io::Result<()> {
     let (mut strings, mut frames) = (Interner::new(), Interner::new());
     let mut string = |text: &str| strings.id(crate::render::plain(text).into_owned());
-    let mut profile = Profile { time_nanos: start_unix_ns, duration_nanos: duration_ns, ..Profile::default() };
+    let mut profile =
+        Profile { time_nanos: start_unix_ns, duration_nanos: duration_ns, ..Profile::default() };
     for (kind, unit) in [("samples", "count"), ("cpu", "nanoseconds")] {
         profile.sample_types.push(ValueType { kind: string(kind), unit: string(unit) });
     }
@@ -84,13 +91,15 @@ pub fn write(out: &mut impl Write, paths: &[Path], start_unix_ns: i64, duration_
         profile.samples.push(Sample { location_ids, values: vec![path.samples, path.cpu_ns] });
     }
     for (id, frame) in frames.into_items() {
-        let (file, line) = frame.place.as_ref().map_or((0, 0), |(file, line)| (string(file), *line));
+        let (file, line) =
+            frame.place.as_ref().map_or((0, 0), |(file, line)| (string(file), *line));
         profile.functions.push(Function { id, name: string(&frame.name), file });
         profile.locations.push(Location { id, lines: vec![Line { function_id: id, line }] });
     }
     profile.comments = comments.iter().map(|comment| string(comment)).collect();
     // String 0 is the empty one.
-    profile.strings = std::iter::once(String::new()).chain(strings.into_items().map(|item| item.1)).collect();
+    profile.strings =
+        std::iter::once(String::new()).chain(strings.into_items().map(|item| item.1)).collect();
     let mut gzip = GzEncoder::new(out, Compression::default());
     gzip.write_all(&profile.encode_to_vec())?;
     gzip.finish().map(drop)

@@ -47,7 +47,7 @@ fn named(name: impl Into<String>) -> Frame {
     Frame { name: name.into(), place: None }
 }
 
-/// Each stack's functions, innermost first, and whether each is a program's.
+/// Each stack's functions, innermost first, each with its program, if it has one.
 type Functions = FxHashMap<i64, Vec<(String, Option<i64>)>>;
 
 /// With `labelled`, each path starts with its recording and host.
@@ -61,11 +61,18 @@ pub fn paths(session: &Session, all: bool, labelled: bool) -> Result<Vec<Path>> 
         functions.entry(row.int("stack_id")).or_default().push(frame);
     }
     let filtered = !session.filters().programs.is_empty();
-    let stacks = Report::named("export_stacks")?.with("all", all).with("programs-only", filtered).rows(session)?;
+    let stacks = Report::named("export_stacks")?
+        .with("all", all)
+        .with("programs-only", filtered)
+        .rows(session)?;
     let origin = format!("{} ({})", session.name(), session.recording().manifest().host.name);
     let path = |row: Row| Path {
         stack_id: row.int("stack_id"),
-        frames: labelled.then(|| named(&origin)).into_iter().chain(frames_of(row, &functions)).collect(),
+        frames: labelled
+            .then(|| named(&origin))
+            .into_iter()
+            .chain(frames_of(row, &functions))
+            .collect(),
         samples: row.int("samples"),
         cpu_ns: row.number("cpu_ns").round() as i64,
     };
@@ -74,18 +81,25 @@ pub fn paths(session: &Session, all: bool, labelled: bool) -> Result<Vec<Path>> 
 
 fn frames_of(row: Row, functions: &Functions) -> Vec<Frame> {
     let stack = functions.get(&row.int("stack_id")).map_or(&[][..], Vec::as_slice);
-    let outward = |frames: &[(String, Option<i64>)]| frames.iter().rev().map(|frame| named(&frame.0)).collect::<Vec<_>>();
+    let outward = |frames: &[(String, Option<i64>)]| {
+        frames.iter().rev().map(|frame| named(&frame.0)).collect::<Vec<_>>()
+    };
     let (category, program) = (row.text("category").unwrap_or_default(), row.text("program"));
     let Some(program) = program.filter(|_| category == "program") else {
         let root = [Some(named(format!("[{category}]"))), row.text("hook").map(named)];
         return root.into_iter().flatten().chain(outward(stack)).collect();
     };
     // Where the stack lacks the program's frame, only the function that it called is known.
-    let (called, callers) = stack.split_at((row.get("depth").as_u64().unwrap_or(1) as usize).min(stack.len()));
+    let (called, callers) =
+        stack.split_at((row.get("depth").as_u64().unwrap_or(1) as usize).min(stack.len()));
     let prog_id = callers.first().and_then(|frame| frame.1);
     let own = callers.iter().take_while(|frame| prog_id.is_some() && frame.1 == prog_id).count();
     let mut frames = vec![named(program)];
-    frames.extend(outward(&callers[..own]).into_iter().filter(|frame| frame.name != program && !frame.name.is_empty()));
+    frames.extend(
+        outward(&callers[..own])
+            .into_iter()
+            .filter(|frame| frame.name != program && !frame.name.is_empty()),
+    );
     if let (Some(file), Some(line)) = (row.text("file"), row.get("line").as_i64()) {
         let name = format!("{}:{line}", file.rsplit('/').next().unwrap_or(file));
         frames.push(Frame { name, place: Some((file.into(), line)) });

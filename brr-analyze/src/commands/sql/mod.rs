@@ -13,17 +13,18 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 use super::Subcommand;
 use crate::inputs::Inputs;
-use crate::render::{DataWriter, Output};
+use crate::render::{DataWriter, Output, Progress};
 use crate::rows::Rows;
-use crate::session::{self, Session};
+use crate::session::{self, Batches, Fleet, Session};
 
 pub const COMMANDS: &[Subcommand] = &[Subcommand { command, run }];
 
 /// Run your own SQL on a recording, or open a shell for it
 ///
 /// Start with the view sample_details, which has a row for each sample with its program, line and
-/// kernel function. With several recordings, each statement runs on each of them. Nothing can be
-/// changed or written.
+/// kernel function. With several recordings, each table has the rows of all, with the columns
+/// recording and host; join and group by recording too, since ids hold only within one. Nothing can
+/// be changed or written.
 #[derive(Args)]
 struct Arguments {
     #[command(flatten)]
@@ -74,18 +75,27 @@ fn execute(statements: &[Statement], sessions: &[Session], output: &Output) -> R
         if index > 0 && output.format != crate::render::Format::Json {
             io::Write::write_all(&mut io::stdout(), b"\n")?;
         }
-        match sessions {
-            [session] if output.format.is_data() => stream(statement, session, output)?,
-            _ => output
-                .print(&Rows::of_each(sessions, |session| session.rows(statement.clone()))?)?,
+        let progress = Progress::start("the query");
+        let (mut rows, batches) = match sessions {
+            [session] if !session.found => session.stream(statement.clone())?,
+            _ => Fleet::new(sessions).stream(statement.clone())?,
+        };
+        if output.format.is_data() {
+            drop(progress);
+            stream(rows, batches, output)?;
+            continue;
         }
+        for batch in batches {
+            rows.append(&batch?)?;
+        }
+        drop(progress);
+        output.print(&rows)?;
     }
     Ok(())
 }
 
 /// Prints rows as they come, so that a result of any size passes through.
-fn stream(statement: &Statement, session: &Session, output: &Output) -> Result<()> {
-    let (mut rows, batches) = session.stream(statement.clone())?;
+fn stream(mut rows: Rows, batches: Batches, output: &Output) -> Result<()> {
     let mut writer =
         DataWriter::new(BufWriter::new(io::stdout().lock()), output.format, &rows.columns)?;
     let mut left = output.limit.filter(|&limit| limit > 0).unwrap_or(usize::MAX);

@@ -1,9 +1,16 @@
 //! Recordings beside each other, and in other tools.
 
 mod diff;
+mod exports;
+mod fleets;
 
 use libtest_mimic::Trial;
 
 pub fn trials() -> Vec<Trial> {
-    diff::trials()
+    [diff::trials(), exports::trials(), fleets::trials()].into_iter().flatten().collect()
+}
+
+/// A recording of real programs, with maps.
+fn fixture() -> String {
+    brr_tests::repository().join("fixtures/synthetic-tlb.brr").display().to_string()
 }

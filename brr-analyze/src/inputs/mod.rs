@@ -1,5 +1,8 @@
 //! From the files on a command line to sessions.
 
+mod finding;
+
+use std::collections::HashSet;
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
@@ -14,7 +17,7 @@ use crate::session::{Filters, Session};
 #[derive(Clone, Debug, clap::Args)]
 #[command(about = None, long_about = None)]
 pub struct Inputs {
-    /// Recordings, or - for standard input
+    /// Recordings, folders of them, globs, or - for standard input
     #[arg(value_name = "FILE", required = true)]
     pub files: Vec<PathBuf>,
     #[command(flatten)]
@@ -24,11 +27,8 @@ pub struct Inputs {
 impl Inputs {
     /// One session for each file. Warnings about the data go to standard error.
     pub fn open(&self) -> Result<Vec<Session>> {
-        let session = |path: &PathBuf| {
-            let name = path.display().to_string();
-            Session::new(&name, read(path)?, &self.filters).context(name)
-        };
-        let sessions = self.files.iter().map(session).collect::<Result<Vec<_>>>()?;
+        let paths = self.paths()?;
+        let sessions = paths.iter().map(|path| self.session(path)).collect::<Result<Vec<_>>>()?;
         self.refuse_unmatched_programs(&sessions)?;
         for session in &sessions {
             for warning in session.warnings().with_context(|| session.name().to_owned())? {
@@ -36,6 +36,26 @@ impl Inputs {
             }
         }
         Ok(sessions)
+    }
+
+    /// The recordings that the arguments stand for. One that is found twice counts once.
+    pub fn paths(&self) -> Result<Vec<PathBuf>> {
+        let (mut paths, mut seen) = (Vec::new(), HashSet::new());
+        for argument in &self.files {
+            for path in finding::expand(argument)? {
+                if seen.insert(path.canonicalize().unwrap_or(path.clone())) || path == *argument {
+                    paths.push(path);
+                }
+            }
+        }
+        Ok(paths)
+    }
+
+    pub fn session(&self, path: &Path) -> Result<Session> {
+        let name = path.display().to_string();
+        let mut session = Session::new(&name, read(path)?, &self.filters).context(name)?;
+        session.found = self.files.iter().all(|argument| argument != path);
+        Ok(session)
     }
 
     /// A `--prog` that matches nothing is more likely a slip than a question.

@@ -1,0 +1,80 @@
+//! When statistics are on, in an interval that has them for only part of its time.
+
+use crate::kernel::clock::MILLISECOND;
+
+/// More windows miss fewer bursts, but each switch patches code on every CPU and reads every
+/// program twice.
+const MOST_WINDOWS: i64 = 4;
+const SHORTEST_NS: i64 = 3 * MILLISECOND;
+const MOST_READS: i64 = 200;
+
+#[derive(Default)]
+pub struct Windows {
+    /// When each opens, the last first.
+    openings: Vec<i64>,
+    length_ns: i64,
+    closing_ns: Option<i64>,
+}
+
+impl Windows {
+    /// Spreads `total_ns` over equal parts of the interval, at a random place in each, so as not to
+    /// keep step with periodic work.
+    pub fn plan(
+        start_ns: i64,
+        interval_ns: i64,
+        total_ns: i64,
+        programs: usize,
+        random: u64,
+    ) -> Self {
+        let count = (total_ns / SHORTEST_NS)
+            .min(MOST_READS / (programs as i64).max(1))
+            .clamp(1, MOST_WINDOWS);
+        let (part_ns, length_ns) = (interval_ns / count, total_ns / count);
+        let opening = |index: i64| {
+            let fraction = f64::from((random >> (16 * index)) as u16) / 65536.0;
+            start_ns + index * part_ns + (fraction * (part_ns - length_ns) as f64) as i64
+        };
+        Self { openings: (0..count).rev().map(opening).collect(), length_ns, closing_ns: None }
+    }
+
+    pub fn next_switch_ns(&self) -> i64 {
+        self.closing_ns.or(self.openings.last().copied()).unwrap_or(i64::MAX)
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.closing_ns.is_some()
+    }
+
+    /// Statistics have just been switched. A window that opens late keeps its length.
+    pub fn switched(&mut self, now_ns: i64) {
+        self.closing_ns = match self.closing_ns {
+            Some(_) => None,
+            None => self.openings.pop().map(|_| now_ns + self.length_ns),
+        };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The times of all switches, in milliseconds.
+    fn switches(total_ms: i64, programs: usize, random: u64) -> Vec<i64> {
+        let mut windows =
+            Windows::plan(0, 1000 * MILLISECOND, total_ms * MILLISECOND, programs, random);
+        let next = || {
+            let at_ns = Some(windows.next_switch_ns()).filter(|&at_ns| at_ns < i64::MAX)?;
+            windows.switched(at_ns);
+            Some(at_ns / MILLISECOND)
+        };
+        std::iter::from_fn(next).collect()
+    }
+
+    #[test]
+    fn the_time_is_spread_over_the_interval_unless_that_costs_too_much() {
+        assert_eq!(switches(40, 5, 0), [0, 10, 250, 260, 500, 510, 750, 760]);
+        assert_eq!(switches(40, 5, u64::MAX), [239, 249, 489, 499, 739, 749, 989, 999]);
+        assert_eq!(switches(4, 5, 0), [0, 4]);
+        assert_eq!(switches(40, 1000, 0), [0, 40]);
+    }
+}
