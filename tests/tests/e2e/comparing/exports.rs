@@ -29,7 +29,7 @@ for packet in trace.packet:
     if packet.HasField('track_event'):
         rows.append({'track': tracks[event.track_uuid], 'uuid': event.track_uuid, 'type': event.type,
                      'value': event.double_counter_value, 'time': packet.timestamp})
-print(json.dumps(rows))";
+print(json.dumps([{'stack': None, 'track': None, **row} for row in rows]))";
 
 const LOOKUP: &str = "count_calls;a.bpf.c:12;htab_lookup;lookup_nulls_elem_raw";
 

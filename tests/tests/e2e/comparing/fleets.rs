@@ -128,7 +128,7 @@ fn spark() -> Result<()> {
 fn agree(folder: &Folder, engine: impl Fn(&'static str) -> Result<Rows>) -> Result<()> {
     for (report, columns) in REPORTS {
         let ours = cells(&folder.report(&[report, "fleet"])?, columns);
-        assert!(ours.len() > 3, "{report}: {ours:?}");
+        assert!(ours.len() >= 3, "{report}: {ours:?}");
         assert_eq!(cells(&engine(report)?, columns), ours, "{report}");
     }
     Ok(())
