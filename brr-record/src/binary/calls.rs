@@ -78,13 +78,24 @@ pub fn plan(
         plan.note(format!("{name} never returns, so its calls are all unmatched."));
     }
     if !walk.followed.is_empty() {
-        plan.note(format!("{name} can end by jumping to {}. That time is included, through probes that also slow other calls of that code.", listed(&walk.followed)));
+        plan.note(format!(
+            "{name} can end by jumping to {}. That time is included, through probes that also \
+             slow other calls of that code.",
+            listed(&walk.followed)
+        ));
     }
     if !walk.lost.is_empty() {
-        plan.note(format!("{name} can end by jumping to {}. Such calls are timed up to the jump only; -fno-optimize-sibling-calls avoids it.", listed(&walk.lost)));
+        plan.note(format!(
+            "{name} can end by jumping to {}. Such calls are timed up to the jump only; \
+             -fno-optimize-sibling-calls avoids it.",
+            listed(&walk.lost)
+        ));
     }
     if walk.loops_to_entry {
-        plan.note(format!("{name} loops back to its first instruction, so each turn of that loop pays for the probes."));
+        plan.note(format!(
+            "{name} loops back to its first instruction, so each turn of that loop pays for the \
+             probes."
+        ));
     }
     Ok(())
 }

@@ -26,7 +26,10 @@ pub fn plan(binary: &Binary, name: &str, entry: &Entry, plan: &mut Plan) -> Resu
         let caller = binary.name_at(start);
         if caller == name {
             if !is_split {
-                plan.note(format!("{name} is inlined into itself: such calls count as part of the call around them."));
+                plan.note(format!(
+                    "{name} is inlined into itself: such calls count as part of the call around \
+                     them."
+                ));
             }
             continue;
         }
@@ -59,7 +62,10 @@ pub fn plan(binary: &Binary, name: &str, entry: &Entry, plan: &mut Plan) -> Resu
     }
     if timed > 0 {
         let copies = counted(timed, "inlined copy", "inlined copies");
-        plan.note(format!("The figures for {name} include {copies}. A call that the compiler optimised away is not counted."));
+        plan.note(format!(
+            "The figures for {name} include {copies}. A call that the compiler optimised away is \
+             not counted."
+        ));
     }
     if !callers.is_empty() {
         let reasons = Vec::from_iter(reasons).join(", or ");

@@ -30,12 +30,23 @@ pub fn starts(
         let start = instance.symbol.addresses.start;
         if instance.symbol.kind == Kind::Resolver {
             starts.extend(implementations(binary, start)?);
-            plan.note(format!("{name} is chosen at load time (an IFUNC), so all its implementations in {} are probed. Calls of other functions that share one are counted too, and calls that go to the vDSO are not.", binary.short_name()));
+            plan.note(format!(
+                "{name} is chosen at load time (an IFUNC), so all its implementations in {} are \
+                 probed. Calls of other functions that share one are counted too, and calls that \
+                 go to the vDSO are not.",
+                binary.short_name()
+            ));
         } else if instance.name.is_part() && !has_whole {
             starts.insert(start);
-            plan.note(format!("The compiler inlined the first lines of {name}: calls that return from those are not counted."));
+            plan.note(format!(
+                "The compiler inlined the first lines of {name}: calls that return from those are \
+                 not counted."
+            ));
         } else if instance.name.is_part() {
-            plan.note(format!("The compiler split {name} to inline its first lines: calls from where it did so are not counted."));
+            plan.note(format!(
+                "The compiler split {name} to inline its first lines: calls from where it did so \
+                 are not counted."
+            ));
         } else if !is_forwarding_variant(binary, instance, entry) {
             starts.insert(start);
         }

@@ -145,7 +145,8 @@ impl View {
     pub fn file(&self, name: &Path) -> Option<Location> {
         let at = |path, name| Some(Location { path, name, view: self.clone() });
         if name.starts_with("/proc") {
-            return name.exists().then(|| at(name.into(), fs::read_link(name).ok()?))?;
+            let target = fs::read_link(name).unwrap_or_else(|_| name.into());
+            return at(name.into(), target).filter(|_| name.exists());
         }
         let name = self.without_links(name)?;
         let path = self.outside(&name);

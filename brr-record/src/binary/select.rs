@@ -96,7 +96,10 @@ fn notes(
     let namesakes =
         entry.callable().filter(|i| i.name.suffix.is_empty() && i.source.is_none()).count();
     if entry.language() == Some(Language::C) && namesakes > 1 {
-        notes.push(format!("Several functions are called {name}, and are timed together: without debug information they cannot be told apart."));
+        notes.push(format!(
+            "Several functions are called {name}, and are timed together: without debug \
+             information they cannot be told apart."
+        ));
     }
     notes
 }
@@ -128,7 +131,8 @@ fn unknown(binary: &Binary, wanted: &str, has_dwarf: bool) -> anyhow::Error {
     let is_in = |go: go::Table| go.names().any(|name| Name::of_symbol(name, true).matches(wanted));
     if go::Table::of(&binary.image).is_some_and(is_in) {
         return anyhow!(
-            "{wanted} is inlined everywhere in {shown}, which has no DWARF to tell where; mark it //go:noinline, or build without -ldflags=-w and -s"
+            "{wanted} is inlined everywhere in {shown}, which has no DWARF to tell where; mark it \
+             //go:noinline, or build without -ldflags=-w and -s"
         );
     }
     let mut message = format!("{shown} has no function {wanted}");
@@ -137,8 +141,16 @@ fn unknown(binary: &Binary, wanted: &str, has_dwarf: bool) -> anyhow::Error {
         message += &format!("; close matches: {}", close.join(", "));
     }
     let advice = stripped_advice(binary).unwrap_or_else(|| match has_dwarf {
-        true => format!("`brr-record functions {shown} PATTERN` lists what there is. The compiler may have removed it, merged it with an identical function, or inlined it in code that was built without -g."),
-        false => "It may have been inlined: with debug information (-g, or debug = true for Cargo) brr finds inlined copies too.".into(),
+        true => format!(
+            "`brr-record functions {shown} PATTERN` lists what there is. The compiler may have \
+             removed it, merged it with an identical function, or inlined it in code that was \
+             built without -g."
+        ),
+        false => {
+            "It may have been inlined: with debug information (-g, or debug = true for Cargo) brr \
+             finds inlined copies too."
+                .into()
+        }
     });
     anyhow!("{message}\n{advice}")
 }
@@ -169,7 +181,9 @@ pub fn stripped_advice(binary: &Binary) -> Option<String> {
     }
     let name = binary.location.name.display();
     let mut advice = format!(
-        "It is stripped, so only the functions that it exports are known. Use a build that is not stripped, install its debug package (-dbgsym or -debuginfo), or put its debug file at {name}.debug."
+        "It is stripped, so only the functions that it exports are known. Use a build that is not \
+         stripped, install its debug package (-dbgsym or -debuginfo), or put its debug file at \
+         {name}.debug."
     );
     if let Some(id) = debug_file::build_id(&binary.image) {
         advice += &format!(" `debuginfod-find debuginfo {id}` may fetch it.");

@@ -76,7 +76,8 @@ pub fn sites(location: &Location, image: &Image, wanted: &str) -> Result<Vec<Usd
         let close = select::close_matches(all, wanted).join(", ");
         let close = if close.is_empty() { close } else { format!("; close matches: {close}") };
         bail!(
-            "{shown} has no USDT probe {wanted}{close}\n`brr-record functions {shown} 'usdt:*'` lists its probes."
+            "{shown} has no USDT probe {wanted}{close}\n`brr-record functions {shown} 'usdt:*'` \
+             lists its probes."
         );
     }
     let offset = |address| {

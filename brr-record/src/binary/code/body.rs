@@ -56,7 +56,10 @@ impl Body {
 
     fn boundary(&self, address: u64) -> Result<usize> {
         self.index(address).with_context(|| {
-            format!("its code cannot be decoded with certainty at {address:#x}, and a probe inside an instruction would corrupt it")
+            format!(
+                "its code cannot be decoded with certainty at {address:#x}, and a probe inside an \
+                 instruction would corrupt it"
+            )
         })
     }
 

@@ -67,7 +67,7 @@ fn recording() -> Result<Folder> {
     add_spans(&mut rows, 0, &known());
     add_spans(&mut rows, 1, &[(0, Some(PID), 1000); 1000]);
     add_spans(&mut rows, 3, &[(1, Some(PID), 10_000_000)]);
-    // The one single span of `wide` is nothing like the rest, and that of `slow` is in two intervals.
+    // The one single span of `wide` is unlike the rest, and that of `slow` is in two intervals.
     let single = Span { interval_id: 1, pid: PID, tid: PID, ..Span::default() };
     rows.push(Span { probe_id: 0, start_ns: 3 * SECOND / 2, duration_ns: 1500, ..single });
     rows.push(Span {

@@ -83,7 +83,7 @@ impl Truth {
     }
 }
 
-/// Holds every row of a recording to what the job `subject` printed, and returns how many there are.
+/// Holds every row of a recording to what the job `subject` printed, and counts the rows.
 pub fn check_rows(folder: &Folder, recording: &str, subject: &str) -> Result<usize> {
     let truths = Truth::all(&folder.captured(subject)?.success()?)?;
     let rows = folder.report(&["latency", recording])?;

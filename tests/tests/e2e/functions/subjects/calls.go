@@ -81,7 +81,11 @@ func recovers(really bool) {
 	mayPanic(really)
 }
 
-func small(value int) int { return value*3 + 1 }
+// small is inlined.
+func small(value int) int {
+	time.Sleep(nap)
+	return value + 1
+}
 
 type expected struct {
 	name           string

@@ -26,7 +26,7 @@ KEEP static void variant_used(void)
     sink++;
 }
 
-static void (*choose(void))(void)
+__attribute__((used)) static void (*choose(void))(void)
 {
     return sink == 1 ? variant_unused : variant_used;
 }

@@ -5,7 +5,11 @@
 #include <time.h>
 #include <unistd.h>
 
+#if __has_attribute(noipa)
 #define KEEP __attribute__((noipa))
+#else
+#define KEEP __attribute__((noinline))
+#endif
 #define NAP_US 1000
 #define NAP_NS 1000000L
 
