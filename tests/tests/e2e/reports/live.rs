@@ -5,10 +5,12 @@ use brr_tests::{Kernel, Run, Scenario};
 use libtest_mimic::Trial;
 
 const SCRIPT: &str = "
-load calls calls call_timer -d 1s
-load syscalls syscalls syscall_tracer -d 1s
-load chain run tail_chain checks/no_btf -d 1s
-record a --stats always -F 4999
+load calls calls call_timer -d 2s
+load syscalls syscalls syscall_tracer -d 2s
+load chain run tail_chain checks/no_btf -d 2s
+# An emulated CPU cannot keep up with a fast timer.
+case $KERNEL in host) rate=4999 ;; *) rate=499 ;; esac
+record a --stats always -F $rate
 go calls
 go syscalls
 go chain
