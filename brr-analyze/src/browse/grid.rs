@@ -40,7 +40,7 @@ impl Grid {
 }
 
 /// A value as tables have it, safe for a terminal, and empty for null. A count of runs that is not
-/// exact is marked.
+/// exact is marked, and a counter of time has its unit.
 pub fn text(row: Row, column: &str) -> String {
     let mark = match (column, row.get("runs_basis").as_str()) {
         _ if row.get(column).is_null() => return String::new(),
@@ -48,5 +48,7 @@ pub fn text(row: Row, column: &str) -> String {
         ("runs" | "runs_per_second", Some("lower_bound")) => "≥",
         _ => "",
     };
-    format!("{mark}{}", render::cell(column, row.get(column)))
+    let is_time = ["per_run", "total"].contains(&column)
+        && matches!(row.get("event").as_str(), Some("time" | "busy"));
+    format!("{mark}{}", render::cell(if is_time { "ns" } else { column }, row.get(column)))
 }
