@@ -22,7 +22,9 @@ select case when programs = 1 then prog_id end as prog_id, case when programs = 
         || ' costs more than running ' || case when programs = 1 then 'it.' else 'them.' end as finding,
     concat('Dispatch took ', pretty(cpu_pct, 'pct'), '% of one CPU (', pretty(round(samples), 'count'),
         ' samples), against ', pretty(program_pct, 'pct'), '% (', pretty(round(program_samples), 'count'), ').',
-        case when shared then ' Hooks share this code, so the split between them is an estimate.' end) as evidence,
+        case when shared then ' Hooks share this code, so the split between them is an estimate.' end,
+        case when only_programs is not null then
+            ' Some of it may be for programs that the recording leaves out.' end) as evidence,
     case
         when hook_type like 'u%probe%' or hook_type = 'usdt' then
             'Each hit enters the kernel. Probe a function that is called less often, or fewer processes.'
@@ -30,6 +32,6 @@ select case when programs = 1 then prog_id end as prog_id, case when programs = 
         when hook_type = 'tracepoint' then 'Attach to the raw tracepoint (tp_btf), which copies no arguments.'
         else 'A faster program gains little here. Attach where there are fewer events.'
     end as next_step
-from costs c join named n on n.hook_id = c.hook_id
+from recording cross join costs c join named n on n.hook_id = c.hook_id
 where samples + program_samples >= 50 and cpu_pct > program_pct
     and samples - program_samples > 2 * sqrt(samples + program_samples)
