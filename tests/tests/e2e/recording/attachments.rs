@@ -6,17 +6,18 @@ use libtest_mimic::Trial;
 
 use super::{assert_says, whole};
 
+// `hooks` gives no time per event from under 30 samples, so each hook gets several times that.
 const SCRIPT: &str = r#"
-if [ $KERNEL = host ]; then scale=20; else scale=1; fi
+if [ $KERNEL = host ]; then scale=8 rate=3999; else scale=1 rate=499; fi
 load links veth xdp_tunnel --copies 3 -n 2000
 load netlink veth xdp_drop checks/counted --netlink -n 1500
-load tracer syscalls syscall_tracer -n $((20000 * scale))
-load timer calls call_timer -n $((2000 * scale))
+load tracer syscalls syscall_tracer -n $((100000 * scale))
+load timer calls call_timer -n $((15000 * scale))
 if [ $KERNEL != host ]; then
     mkdir /sys/fs/cgroup/service
     load cgroup hold checks/egress --cgroup /sys/fs/cgroup/service
 fi
-record a --stats always -F 499
+record a --stats always -F $rate
 go links netlink
 go tracer
 go timer

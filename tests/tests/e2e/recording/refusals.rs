@@ -105,7 +105,7 @@ fn no_pmu(run: &Run) -> Result<()> {
 }
 
 fn idle(run: &Run) -> Result<()> {
-    assert_says(&run.analyze(&["idle.brr"])?.success()?, &["No BPF program"]);
+    assert_says(&run.analyze(&["idle.brr"])?.success()?, &["No BPF activity"]);
     for report in ["top", "lines", "hooks"] {
         assert!(run.report(&[report, "idle.brr"])?.is_empty(), "{report}");
     }
