@@ -18,10 +18,10 @@ const SCRIPT: &str = r#"
 
     load lookups run counters/scattered -n 50000 --batch 5000
     lend lookups scattered
-    # QEMU notices that instructions overflowed only when a cycle counter does, and the kernel
-    # drops a period that it learns of a whole period late. So the second is the shorter.
-    misses=$pmu/inst_retired,measures=tlb_misses,period=600011/
-    walks=$pmu/cpu_cycles,measures=tlb_walk_cycles,period=250007/
+    # QEMU raises the overflows of these two at the pace of the slower, and the kernel drops a
+    # period that it learns of a whole period late. So the periods are the same.
+    misses=$pmu/inst_retired,measures=tlb_misses,period=400009/
+    walks=$pmu/cpu_cycles,measures=tlb_walk_cycles,period=400009/
     record misses -F 997 --tlb -e "$misses,$walks" --stats always
     go lookups
     capture application ./subject spin 200
@@ -72,7 +72,7 @@ fn tlb(run: &Run) -> Result<()> {
     let tlb = run.report(&["tlb", "misses.brr", "--prog", "scattered"])?;
     let [huge, tiny] = ["huge_table", "tiny_table"].map(|map| tlb.find("map", map));
     assert_near(huge.float("misses") / tiny.float("misses"), 3.0, 1.0);
-    assert_eq!(huge.int("misses"), huge.int("samples") * 600_011);
+    assert_eq!(huge.int("misses"), huge.int("samples") * 400_009);
     assert_near(huge.float("misses_per_run"), huge.float("misses") / 50_000.0, 0.01);
     assert_near(huge.float("walk_pct"), 100.0, 20.0);
     assert_eq!(huge.get("skid"), true);
