@@ -29,7 +29,7 @@
 --   earlier instruction, and perhaps to another row.
 -- @detail source: The text of the line.
 -- @limit 30
--- @empty No TLB misses were sampled. They need `brr-record --tlb`, on a host with a hardware PMU.
+-- @empty No TLB misses were sampled.
 with sums as (
     select stack_id, event_id, cpu, count(*) as samples, sum(period) as period
     from samples
@@ -143,8 +143,8 @@ where measures = 'tlb_misses'
 order by event_id
 
 -- @note
-select 'without them, `brr-analyze maps` gives time per map, and estimates each map''s footprint'
-    || ' against the TLB'
+select 'TLB misses need `brr-record --tlb`, on a host with a hardware PMU. Without one,'
+    || ' `brr-analyze maps` gives time per map, and estimates each map''s footprint against the TLB'
 from events
 having count(*) filter (where measures = 'tlb_misses') = 0
 
