@@ -144,3 +144,9 @@ limit 1
 select 'programs that the recorder''s --prog left out count here as the processes'' own time'
 from recording
 where only_programs is not null
+
+-- @warning
+select name || ': ' || caveat
+from events
+where caveat is not null and measures in ('tlb_misses', 'instructions')
+order by event_id

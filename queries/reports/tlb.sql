@@ -153,3 +153,9 @@ select 'misses per run rest on run counts that were scaled up; record with --sta
 from events cross join program_runs
 where measures = 'tlb_misses' and runs_basis = 'scaled' and runs > 0 and chosen(prog_id)
 limit 1
+
+-- @warning
+select name || ': ' || caveat
+from events
+where caveat is not null and measures in ('tlb_misses', 'tlb_walk_cycles')
+order by event_id
