@@ -36,6 +36,18 @@ impl Word {
         self.field(5, 5)
     }
 
+    fn loads_literal(self) -> bool {
+        self.is(0x3b00_0000, 0x1800_0000)
+    }
+
+    /// The kernel drops a probe on these, and says nothing if the process starts later.
+    fn is_refused(self) -> bool {
+        let is_exclusive = self.is(0x3f80_0000, 0x0800_0000);
+        let raises_exception = self.is(0xff00_0000, 0xd400_0000);
+        let is_authenticated_branch = self.is(0xfe00_0800, 0xd600_0800);
+        self.loads_literal() || is_exclusive || raises_exception || is_authenticated_branch
+    }
+
     /// The result of `adr` or `adrp`.
     fn formed_address(self) -> Option<u64> {
         let distance = self.signed(5, 19) << 2 | i64::from(self.field(29, 2));
@@ -59,7 +71,6 @@ pub fn decode(bytes: &[u8], address: u64) -> Vec<Instruction> {
         words.map(|(bytes, address)| Word { bits: u32::from_le_bytes(*bytes), address }).collect();
     let reduce = |(index, &word): (usize, &Word)| {
         let before = &words[index.saturating_sub(16)..index];
-        let is_exclusive = word.is(0x3f80_0000, 0x0800_0000);
         let flow = flow(word, before);
         Instruction {
             address: word.address,
@@ -67,7 +78,7 @@ pub fn decode(bytes: &[u8], address: u64) -> Vec<Instruction> {
             flow,
             probe: match flow {
                 Flow::Stop => Probe::Unsafe,
-                Flow::Next if is_exclusive => Probe::Unsafe,
+                _ if word.is_refused() => Probe::Unsafe,
                 Flow::Next => Probe::Stepped,
                 _ => Probe::Emulated,
             },
@@ -80,7 +91,7 @@ pub fn decode(bytes: &[u8], address: u64) -> Vec<Instruction> {
     };
     let mut code: Vec<_> = words.iter().enumerate().map(reduce).collect();
     // Constants that `ldr` reads from among the instructions are data, whatever they look like.
-    for load in words.iter().filter(|word| word.is(0x3b00_0000, 0x1800_0000)) {
+    for load in words.iter().filter(|word| word.loads_literal()) {
         let first = (load.relative(5, 19).wrapping_sub(address) / 4) as usize;
         let is_signed_word = load.is(0xc400_0000, 0x8000_0000);
         let length = if is_signed_word { 1 } else { 1 << load.field(30, 2) };
@@ -187,6 +198,16 @@ mod tests {
                 Flow::Return
             ]
         );
+    }
+
+    #[test]
+    fn what_the_kernel_drops_takes_no_probe() {
+        let probe = |word: u32| decode(&word.to_le_bytes(), 0)[0].probe;
+        // ldr w0, .+8; ldxr w0, [x1]; svc 0; retaa; then ret
+        for word in [0x1800_0040, 0x885f_7c20, 0xd400_0001, 0xd65f_0bff] {
+            assert_eq!(probe(word), Probe::Unsafe, "{word:#x}");
+        }
+        assert_eq!(probe(0xd65f_03c0), Probe::Emulated);
     }
 
     #[test]
