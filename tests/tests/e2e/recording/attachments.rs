@@ -12,7 +12,7 @@ if [ $KERNEL = host ]; then scale=8 rate=3999; else scale=1 rate=499; fi
 load links veth xdp_tunnel --copies 3 -n 2000
 load netlink veth xdp_drop checks/counted --netlink -n 1500
 load tracer syscalls syscall_tracer -n $((100000 * scale))
-load timer calls call_timer -n $((15000 * scale))
+load timer calls call_timer -n $((25000 * scale))
 if [ $KERNEL != host ]; then
     mkdir /sys/fs/cgroup/service
     load cgroup hold checks/egress --cgroup /sys/fs/cgroup/service
