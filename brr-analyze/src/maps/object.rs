@@ -20,10 +20,12 @@ use super::btf_lines::{self, BtfLine};
 use crate::code::embed;
 
 type Dwarf<'a> = addr2line::Context<EndianSlice<'a, LittleEndian>>;
+/// A line, and the inlined calls that led to it.
+type Chained = (BtfLine, Option<Rc<[Inlined]>>);
 
 pub struct Object {
     /// By name. Static functions of linked objects may share one.
-    functions: HashMap<String, Vec<Vec<(BtfLine, Option<Rc<[Inlined]>>)>>>,
+    functions: HashMap<String, Vec<Vec<Chained>>>,
 }
 
 /// A line of one function in a chain of inlined calls.

@@ -15,10 +15,12 @@ const MAX_NAMED: usize = 6;
 
 /// A calling function, and the offset that its call returns to.
 pub type Caller = (i64, i64);
+/// An access, and the callers under which it holds.
+type Entry = (Vec<Caller>, Access);
 
 pub struct Sites {
     /// By function and first byte.
-    accesses: BTreeMap<(i64, i64), Vec<(Vec<Caller>, Access)>>,
+    accesses: BTreeMap<(i64, i64), Vec<Entry>>,
     /// The first byte of each, by function and translated instruction.
     starts: HashMap<(i64, i64), i64>,
     names: HashMap<i64, String>,
@@ -88,11 +90,7 @@ impl Sites {
         self.merge(groups.into_iter().flatten(), callers)
     }
 
-    fn merge<'a>(
-        &self,
-        rows: impl Iterator<Item = &'a (Vec<Caller>, Access)>,
-        callers: &[Caller],
-    ) -> Option<Site> {
+    fn merge<'a>(&self, rows: impl Iterator<Item = &'a Entry>, callers: &[Caller]) -> Option<Site> {
         let agrees = |chain: &[Caller]| chain.iter().zip(callers).all(|(one, other)| one == other);
         let mut site = None;
         for (_, row) in rows.filter(|(chain, _)| agrees(chain)) {
