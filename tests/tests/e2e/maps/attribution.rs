@@ -18,7 +18,7 @@ const SCRIPT: &str = r#"
 case $KERNEL in
 host) work='-n 40000 --batch 2000' rate=1999 ;;
 arm64) work='-n 8000 --batch 800' rate=1999 ;;
-*) work='-n 8000 --batch 800' rate=499 ;;
+*) work='-n 20000 --batch 1000' rate=499 ;;
 esac
 load w run maps/flow maps/kinds $work
 record a -F $rate --stats off

@@ -7,7 +7,7 @@ use libtest_mimic::Trial;
 use super::share;
 
 const SCRIPT: &str = r#"
-case $KERNEL in host) runs=250000 rate=1999 ;; arm64) runs=15000 rate=1999 ;; *) runs=20000 rate=499 ;; esac
+case $KERNEL in host) runs=250000 rate=1999 ;; arm64) runs=15000 rate=1999 ;; *) runs=40000 rate=499 ;; esac
 load contending run maps/trouble --only contending --threads 2 -n $runs
 for program in evicting hashing copying stalling; do
     load $program run maps/trouble --only $program -n $runs
