@@ -159,7 +159,10 @@ impl<'a> Run<'a> {
         (totals.samples, totals.bpf_samples) =
             (self.capture.sampler.tally.samples, self.capture.sampler.tally.bpf_samples);
         if !last {
-            status::progress(totals, self.output.file_bytes());
+            // What reads our standard output may be drawing on the same terminal.
+            if self.args.path.as_ref().is_none_or(|path| path.as_os_str() != "-") {
+                status::progress(totals, self.output.file_bytes());
+            }
             for decision in self.budget.review(&usage) {
                 self.record(decision);
             }
