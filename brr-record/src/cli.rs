@@ -61,7 +61,7 @@ pub struct Record {
     #[command(flatten, next_help_heading = "Output")]
     pub output: Output,
 
-    /// Keep the samples and run counts of these programs only: a name, a glob or an id
+    /// Keep the samples of these programs only: a name, a glob or an id
     #[arg(long, value_name = "GLOB|ID", value_delimiter = ',', help_heading = "Scope")]
     pub prog: Vec<String>,
     /// Keep the samples and spans of these processes only, and stop when they have ended

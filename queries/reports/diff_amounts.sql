@@ -74,7 +74,7 @@ select 'program' as scope, 'stats' as basis, p.program, null as name, b.batch, s
 from program_lifetimes p
 join program_stats s on s.prog_id = p.prog_id
 join interval_batches b on b.interval_id = s.interval_id
-where s.runs > 0 and chosen(p.prog_id) and not p.recorder
+where s.runs > 0 and chosen(p.prog_id) and p.selected and not p.recorder
 group by p.program, b.batch
 union all
 select scope, basis, program, name, batch,

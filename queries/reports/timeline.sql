@@ -40,7 +40,7 @@ with steps as (
 ), listed as (
     select f.*, p.program
     from program_lifetimes p join facts f on f.prog_id = p.prog_id
-    where chosen(p.prog_id) and not p.recorder
+    where chosen(p.prog_id) and p.selected and not p.recorder
 ), grouped as (
     select t.time_ns, t.origin_ns, t.duration_ns, t.stats_ns,
         case when $by = 'program' then f.program end as program,

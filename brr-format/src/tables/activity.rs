@@ -15,7 +15,7 @@ crate::schema::tables! {
     }
 
     /// The kernel's run-time statistics during an interval's `stats_ns`, unscaled. There is a
-    /// row for each selected program that was loaded when they were read. The kernel charges
+    /// row for each program that was loaded when they were read. The kernel charges
     /// tail calls and freplace programs to the entry program.
     program_stats: struct ProgramStats {
         /// The interval.

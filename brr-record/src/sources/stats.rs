@@ -30,14 +30,14 @@ pub struct Stats {
 #[derive(Clone, Copy, Default)]
 pub struct Measured {
     pub duration_ns: i64,
-    /// Of all programs, selected or not: they all pay for it.
     pub runs: u64,
 }
 
-fn read(programs: &Programs) -> impl Iterator<Item = (u32, bool, Totals)> {
-    programs.loaded().filter_map(|(id, selected)| {
+/// Also of the programs that `--prog` leaves out: dispatch that hooks share is split by their runs.
+fn read(programs: &Programs) -> impl Iterator<Item = (u32, Totals)> {
+    programs.loaded().filter_map(|id| {
         let (_, info) = bpf::program(id).ok()?;
-        Some((id, selected, [info.run_cnt, info.run_time_ns, info.recursion_misses]))
+        Some((id, [info.run_cnt, info.run_time_ns, info.recursion_misses]))
     })
 }
 
@@ -66,21 +66,19 @@ impl Stats {
     /// Counts from now on.
     pub fn take_baseline(&mut self, programs: &Programs) {
         self.baseline_ns = clock::now_ns();
-        self.baseline = read(programs).map(|(id, _, totals)| (id, totals)).collect();
+        self.baseline = read(programs).collect();
     }
 
     /// Adds what was counted since the baseline to the interval, and takes a new baseline.
     pub fn measure(&mut self, programs: &Programs) {
         let now_ns = clock::now_ns();
         self.measured.duration_ns += now_ns - std::mem::replace(&mut self.baseline_ns, now_ns);
-        for (id, selected, totals) in read(programs) {
+        for (id, totals) in read(programs) {
             let before = self.baseline.insert(id, totals).unwrap_or_default();
             let delta = [0, 1, 2].map(|i| totals[i].saturating_sub(before[i]));
             self.measured.runs += delta[0];
-            if selected {
-                let sums = self.counted.entry(id).or_default();
-                *sums = [0, 1, 2].map(|i| sums[i] + delta[i]);
-            }
+            let sums = self.counted.entry(id).or_default();
+            *sums = [0, 1, 2].map(|i| sums[i] + delta[i]);
         }
         self.baseline.retain(|&id, _| programs.is_known(id.into()));
     }

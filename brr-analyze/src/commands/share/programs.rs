@@ -1,13 +1,14 @@
 //! `--prog`: the recording as the recorder's own `--prog` would have made it.
 //!
 //! The other programs stay in the inventory, and their samples stay counted, so that the chosen
-//! ones keep their share of the CPU. Their stacks, code, source, run counts and spans go.
+//! ones keep their share of the CPU. Their stacks, code, source and spans go. Their run counts
+//! stay, since dispatch that hooks share is split by them.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Result;
 use brr_format::tables::{
-    self, Frame, Function, LeafCount, Program, ProgramStats, Sample, SampleCount, SpanProbe,
+    self, Frame, Function, LeafCount, Program, Sample, SampleCount, SpanProbe,
 };
 use brr_format::{Error, Recording, Row, Table};
 use datafusion::arrow::array::{AsArray, BooleanArray};
@@ -32,7 +33,6 @@ pub fn choose(session: &Session, recording: &mut Recording) -> Result<()> {
     let functions = functions.map(|function| function.function_id).collect();
     let probes = recording.rows::<SpanProbe>()?.into_iter().filter(|p| is_other(p.prog_id));
     let probes = probes.map(|probe| probe.probe_id).collect();
-    remove(recording, ProgramStats::TABLE, "prog_id", &others)?;
     for table in tables::all() {
         remove(recording, table, "probe_id", &probes)?;
         if ![Function::TABLE, Frame::TABLE, LeafCount::TABLE].iter().any(|t| t.name == table.name) {

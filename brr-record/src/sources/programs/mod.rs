@@ -69,10 +69,9 @@ impl Programs {
         u32::try_from(id).is_ok_and(|id| self.known.contains_key(&id))
     }
 
-    /// The loaded programs, and whether each is selected.
-    pub fn loaded(&self) -> impl Iterator<Item = (u32, bool)> {
+    pub fn loaded(&self) -> impl Iterator<Item = u32> {
         let loaded = self.known.iter().filter(|(_, known)| known.unloaded_ns.is_none());
-        loaded.map(|(&id, known)| (id, known.selected))
+        loaded.map(|(&id, _)| id)
     }
 
     /// Learns of every change up to this moment.
@@ -91,8 +90,8 @@ impl Programs {
     pub fn scan(&mut self) -> Result<()> {
         let ids = bpf::ids(Kind::Program).context("cannot list the loaded programs")?;
         let now = clock::now_ns();
-        let gone = self.loaded().filter(|(id, _)| ids.binary_search(id).is_err());
-        let gone: Vec<_> = gone.map(|(id, _)| (now, Change::Unload { id })).collect();
+        let gone = self.loaded().filter(|id| ids.binary_search(id).is_err());
+        let gone: Vec<_> = gone.map(|id| (now, Change::Unload { id })).collect();
         self.pending.extend(gone);
         let mut btf = BtfCache::default();
         for id in ids.into_iter().filter(|id| !self.known.contains_key(id)) {

@@ -39,8 +39,8 @@ pub fn trials() -> Vec<Trial> {
             );
             Ok(())
         });
-    let made_up: [(&str, fn() -> Result<()>); 4] = [
-        ("length_load_ids_and_line_numbers_cancel_out", cancelling),
+    let made_up = [
+        ("length_load_ids_and_line_numbers_cancel_out", cancelling as fn() -> _),
         ("a_change_must_stand_out_from_noise", noise),
         ("spans_and_counters_are_compared_per_span", spans),
         ("what_was_not_measured_is_said_and_cannot_pass", unmeasured),

@@ -10,6 +10,7 @@ use super::{expect, tests};
 tests! {
     a_hook_has_its_programs_and_its_dispatch_per_event,
     dispatch_for_other_tools_is_not_counted,
+    leaving_a_program_out_does_not_give_its_dispatch_to_another,
     dispatch_goes_by_callers_then_names_then_events,
     figures_per_event_leave_out_what_an_unload_took,
 }
@@ -21,6 +22,23 @@ fn a_hook_has_its_programs_and_its_dispatch_per_event() -> Result<()> {
         ["test_run", "no_btf", 500_000, 100, 30, 65]
     ]);
     expect(&hooks, "hook programs events program_ns dispatch_ns samples", expected);
+    Ok(())
+}
+
+fn leaving_a_program_out_does_not_give_its_dispatch_to_another() -> Result<()> {
+    let mut scene = Scene::new();
+    for (prog_id, name, hook, runs) in [(1, "kept", "kprobe:f", 100), (2, "other", "kprobe:g", 300)]
+    {
+        scene.attached(prog_id, name, hook, runs);
+        scene.samples(10, &format!("{name} kprobe_dispatcher"));
+    }
+    scene.samples(80, "kprobe_dispatcher");
+    let folder = scene.folder()?;
+    folder.analyze(&["share", "a.brr", "--prog", "kept", "-o", "kept.zip"])?.success()?;
+    for file in ["a.brr", "kept.zip"] {
+        let hooks = folder.report(&["hooks", file, "--prog", "kept"])?;
+        expect(&hooks, "hook dispatch_samples shared", json!([["kprobe:f", 20, true]]));
+    }
     Ok(())
 }
 
