@@ -6,6 +6,7 @@
 
 mod figure;
 mod hooks;
+mod spans;
 
 use std::process::ExitCode;
 
@@ -16,8 +17,14 @@ use figure::Figure;
 
 type Case = fn() -> Result<Vec<Figure>>;
 
-const CASES: &[(&str, Case)] =
-    &[("hooks-syscall", hooks::syscall), ("hooks-uprobe", hooks::uprobe)];
+const CASES: &[(&str, Case)] = &[
+    ("hooks-syscall", hooks::syscall),
+    ("hooks-uprobe", hooks::uprobe),
+    ("section-off", spans::section_off),
+    ("sections-on", spans::sections_on),
+    ("span-syscall", spans::system_call),
+    ("span-function", spans::function),
+];
 
 /// Measures brr against its targets, and exits with 1 if one is missed.
 #[derive(Parser)]

@@ -136,7 +136,10 @@ pub fn arm(
 
 /// For `brr-record check`: each feature of spans, with what is wrong and how to fix it.
 pub fn check() -> Vec<(&'static str, Result<String>)> {
-    plan::check()
+    let mut features = plan::check();
+    let usage = "for --time-prog, --kernel-func and the counters of sections";
+    features.push(("fentry", probes::try_fentry().map(|()| usage.into())));
+    features
 }
 
 /// Spans that are switched and read together.

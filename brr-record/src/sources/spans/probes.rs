@@ -3,7 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use brr_bpf::spans::{config, mark, pairing};
 use brr_format::tables::SpanProbe;
 
@@ -104,7 +104,8 @@ impl Probes {
         let mut attachments = Vec::new();
         for ((armed, placements), request) in armed.iter_mut().zip(&places).zip(&requests) {
             let attached = armed.probe.attach(placements, pids);
-            attachments.extend(attached.with_context(|| request.flag.clone())?);
+            let refused = |error| anyhow!("{}: {error:#}. {}", request.flag, request.instead);
+            attachments.extend(attached.map_err(refused)?);
         }
         let mut probes = Self { _attachments: attachments, armed, engine, stopped: false };
         probes.stats_switched(false);
@@ -125,8 +126,11 @@ fn load<'a>(
         let spare = stand_in.iter().flat_map(|each| Probe::place(&each.begin, &each.end, true));
         let all: Vec<_> = real.iter().cloned().chain(spare).collect();
         let loaded = Probe::load(engine, configure(plan), &all).and_then(|mut probe| {
-            // Some kernels load an fentry program and then cannot attach it.
-            let trial = real.into_iter().filter(|(_, hook)| matches!(hook, Hook::Fentry { .. }));
+            // Some kernels load an fentry program and then cannot attach it to their functions. One
+            // that is for a BPF program can be attached only once, so it gets no trial.
+            let trial = real
+                .into_iter()
+                .filter(|(_, hook)| matches!(hook, Hook::Fentry { program: None, .. }));
             probe.attach(&trial.take(1).collect::<Vec<_>>(), &[]).map(|_| probe)
         });
         match loaded {
@@ -137,6 +141,17 @@ fn load<'a>(
         }
     }
     bail!("{}: {}. {}", request.flag, refusals.join("; "), request.instead)
+}
+
+/// Attaches to a program of our own.
+pub fn try_fentry() -> Result<()> {
+    let engine =
+        Engine::new(&Needs { probes: 1, ..Default::default() }, &Counters::open(&[], &[])?)?;
+    let stand_in = StandIn::program()?;
+    let placements = Probe::place(&stand_in.begin, &stand_in.end, true);
+    let probe = Probe::load(&engine, config { every: 1, ..Default::default() }, &placements);
+    probe.and_then(|mut probe| probe.attach(&placements, &[])).context("the kernel refuses it")?;
+    Ok(())
 }
 
 fn warn(plan: &Plan, counters: &Counters, missing: &mut Missing) {

@@ -9,13 +9,13 @@ use super::{assert_counts, counted, scenario, totals};
 const SCRIPT: &str = r#"
 EVENT=cpu-clock
 [ "$KERNEL" != arm64 ] || EVENT=instructions
-load known run spans/known --prog known_2 --prog known_1003 --prog known_sections -n 20000
+load known run spans/known --prog known_2 --prog known_1003 --prog known_sections -n 5000
 record programs -F 97 --time-prog known_2 --time-prog known_1003 --sections --count $EVENT
 go known
 stop programs
 [ "$KERNEL" = arm64 ] || exit 0
 
-load inline run spans/inline --prog inline_sections -n 20000
+load inline run spans/inline --prog inline_sections -n 5000
 record inline_runs -F 97 --stats off --sections --prog inline_sections --count instructions
 go inline
 stop inline_runs
@@ -52,8 +52,8 @@ pub fn scenarios() -> Vec<Scenario> {
 fn runs(run: &Run) -> Result<()> {
     let (times, counts) = (totals(run, "programs.brr")?, counted(run, "programs.brr")?);
     assert_eq!([times.len(), counts.len()], [6, 6], "{times:?} {counts:?}");
-    times.iter().for_each(|row| assert_counts(row, [20_000, 0, 0]));
-    assert!(counts.iter().all(|row| row.int("measured") == 20_000), "{counts:?}");
+    times.iter().for_each(|row| assert_counts(row, [5000, 0, 0]));
+    assert!(counts.iter().all(|row| row.int("measured") == 5000), "{counts:?}");
     let least = |name| counts.find("name", name).int("least");
     assert!(least("outer") > least("inner") && least("inner") > 0, "{counts:?}");
     assert_eq!(

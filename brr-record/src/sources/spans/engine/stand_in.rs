@@ -64,13 +64,17 @@ pub struct StandIn {
 }
 
 impl StandIn {
+    /// For fentry and fexit.
+    pub fn program() -> Result<Self> {
+        let idle = Idle::load(brr_bpf::IDLE, Idle::EMPTY)?;
+        let program = Some(idle.id);
+        let hook = |at_return| Hook::Fentry { function: Idle::EMPTY.into(), program, at_return };
+        Ok(Self { begin: hook(false), end: hook(true), program: Some(idle) })
+    }
+
     pub fn new(begin: &Hook, end: &Hook) -> Result<Self> {
         if let (Hook::Fentry { .. }, Hook::Fentry { .. }) = (begin, end) {
-            let idle = Idle::load(brr_bpf::IDLE, Idle::EMPTY)?;
-            let program = Some(idle.id);
-            let hook =
-                |at_return| Hook::Fentry { function: Idle::EMPTY.into(), program, at_return };
-            return Ok(Self { begin: hook(false), end: hook(true), program: Some(idle) });
+            return Self::program();
         }
         Ok(Self { begin: like(begin, false)?, end: like(end, true)?, program: None })
     }
