@@ -1,32 +1,28 @@
 //! Programs and sections of known length, where fentry is allowed. The emulated arm64 PMU counts
 //! instructions exactly, so there the corrected counts are held to the truth.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use brr_tests::{Kernel, Row, Run, Scenario};
 
 use super::{assert_counts, counted, scenario, totals};
 
 const SCRIPT: &str = r#"
-EVENT=cpu-clock
-[ "$KERNEL" != arm64 ] || EVENT=instructions
+EVENT=cpu-clock INLINE=
+if [ "$KERNEL" = arm64 ]; then
+    EVENT=instructions INLINE=inline
+    load inline run spans/inline --prog inline_sections -n 5000
+fi
 load known run spans/known --prog known_2 --prog known_1003 --prog known_sections -n 5000
 record programs -F 97 --time-prog known_2 --time-prog known_1003 --sections --count $EVENT
-go known
+go known $INLINE
 stop programs
-[ "$KERNEL" = arm64 ] || exit 0
+"#;
 
-load inline run spans/inline --prog inline_sections -n 5000
-record inline_runs -F 97 --stats off --sections --prog inline_sections --count instructions
-go inline
-stop inline_runs
-
-record sampled --stats off --time-prog known_1003 --every 8 --count instructions
-go known
-stop sampled
-
-load long run spans/known --only known_1003 --prog known_1003 -d 500ms
-stop known
-record turns -F 97 --time-prog known_1003 \
+const TURNS: &str = r#"
+load long run spans/known --only known_1003 --prog known_1003 -d 400ms
+record turns -F 97 --stats off --time-prog known_1003 --every 8 \
     --count instructions,instructions:k,instructions:u,r8,r8:k,r8:u,cycles,cycles:k,r11,r11:k
 go long
 stop turns
@@ -40,26 +36,25 @@ pub fn scenarios() -> Vec<Scenario> {
     let exact = scenario("instructions", &[Kernel::Arm64], SCRIPT)
         .check("each_run_is_seen", runs)
         .check("of_programs", |run| {
-            lengths(run, "programs.brr", &[("known_2", 2), ("known_1003", 1003)])?;
-            lengths(run, "sampled.brr", &[("known_1003", 1003)])
+            lengths(run, "known", "known_2", &[("known_2", 2)])?;
+            lengths(run, "known", "known_1003", &[("known_1003", 1003)])
         })
-        .check("of_sections_by_their_markers", |run| lengths(run, "programs.brr", &SECTIONS))
-        .check("of_sections_in_line", |run| lengths(run, "inline_runs.brr", &SECTIONS))
-        .check("with_more_events_than_counters", turns);
-    vec![timed, exact]
+        .check("of_sections_by_markers", |run| lengths(run, "known", "known_sections", &SECTIONS))
+        .check("of_sections_in_line", |run| lengths(run, "inline", "inline_sections", &SECTIONS))
+        .limit(Duration::from_secs(1200));
+    let rotated = scenario("turns", &[Kernel::Arm64], TURNS).check("keep_each_count_right", turns);
+    vec![timed, exact, rotated]
 }
 
 fn runs(run: &Run) -> Result<()> {
     let (times, counts) = (totals(run, "programs.brr")?, counted(run, "programs.brr")?);
-    assert_eq!([times.len(), counts.len()], [6, 6], "{times:?} {counts:?}");
+    let probes = if run.kernel == Kernel::Arm64 { 10 } else { 6 };
+    assert_eq!([times.len(), counts.len()], [probes; 2], "{times:?} {counts:?}");
     times.iter().for_each(|row| assert_counts(row, [5000, 0, 0]));
     assert!(counts.iter().all(|row| row.int("measured") == 5000), "{counts:?}");
-    let least = |name| counts.find("name", name).int("least");
-    assert!(least("outer") > least("inner") && least("inner") > 0, "{counts:?}");
-    assert_eq!(
-        times.find("name", "known_2").int("prog_id"),
-        run.workload("known")?.prog_id("known_2")
-    );
+    let marked = counts.with("prog_id", run.workload("known")?.prog_id("known_sections"));
+    let total = |name| marked.find("name", name).int("total");
+    assert!(total("outer") > total("inner") && total("inner") > 0, "{counts:?}");
     Ok(())
 }
 
@@ -70,8 +65,8 @@ fn assert_length(row: &Row, length: i64) {
     assert!((corrected - length as f64).abs() <= tolerance, "{corrected} for {length}: {row:?}");
 }
 
-fn lengths(run: &Run, recording: &str, expected: &[(&str, i64)]) -> Result<()> {
-    let rows = counted(run, recording)?;
+fn lengths(run: &Run, job: &str, program: &str, expected: &[(&str, i64)]) -> Result<()> {
+    let rows = counted(run, "programs.brr")?.with("prog_id", run.workload(job)?.prog_id(program));
     for &(name, length) in expected {
         let row = rows.find("name", name);
         assert_length(&row, length);
@@ -86,7 +81,7 @@ fn turns(run: &Run) -> Result<()> {
     assert_eq!(runs, run.workload("long")?.runs("known_1003"));
     assert_eq!(rows.len(), 10, "{rows:?}");
     for row in rows.iter() {
-        assert!((1..runs).contains(&row.int("measured")), "{row:?}");
+        assert!((1..runs / 8).contains(&row.int("measured")), "{row:?}");
         assert_length(row, if row.text("event").ends_with(":u") { 0 } else { 1003 });
     }
     Ok(())
