@@ -18,6 +18,19 @@ SEC("?raw_tp") int brr_idle_part(void *arguments)
     return 0;
 }
 
+/* A test run of these two is pinned to its CPU, and one of the two above is not. */
+SEC("?socket") int brr_idle_pinned(void *packet)
+{
+    return 0;
+}
+
+SEC("?socket") int brr_idle_part_pinned(void *packet)
+{
+    BRR_BEGIN(idle);
+    BRR_END(idle);
+    return 0;
+}
+
 SEC("?uprobe.multi") int brr_idle_user(void *registers)
 {
     return 0;

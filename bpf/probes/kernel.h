@@ -76,6 +76,7 @@ struct signal_struct {
 struct task_struct {
     int pid;
     int tgid;
+    __u16 migration_disabled;
     struct task_struct *group_leader;
     struct pid *thread_pid;
     struct signal_struct *signal;

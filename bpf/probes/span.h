@@ -201,6 +201,15 @@ static __always_inline void measure(const struct control *control, __u32 probe,
         offer_single(lane, frame, ns);
 }
 
+/* A trampoline pins the task to its CPU, which is less work where the caller has done so. */
+static __always_inline __u32 was_pinned(__u64 address)
+{
+    struct task_struct *task = as_task(address);
+
+    return config.in_trampoline && bpf_core_field_exists(task->migration_disabled) &&
+           BPF_CORE_READ(task, migration_disabled) > 1;
+}
+
 /* Notes what a span has cost its thread, for the spans around it. */
 static __always_inline void charge(struct thread *thread, const struct brr_prices *prices,
                                    bool measured)
@@ -241,7 +250,7 @@ static __always_inline void end(const struct control *control, const struct hit 
     }
     if (state == FRAME_MEASURED && config.every != 1)
         read_end(reading);
-    prices = entry(&brr_prices, hit->probe);
+    prices = entry(&brr_prices, (hit->probe * 2) + was_pinned(hit->task));
     if (prices && state == FRAME_MEASURED)
         measure(control, hit->probe, thread, frame, prices, reading);
     if (prices && config.pairing != PAIR_TASK && config.pairing != PAIR_KEY)

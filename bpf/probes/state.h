@@ -91,6 +91,8 @@ struct config {
     __u32 marks;
     __u32 by_process;
     __u32 some_cpus;
+    /* The probes are fentry programs. */
+    __u64 in_trampoline;
 };
 
 const volatile struct config config SEC(".rodata.config") = {};
@@ -255,7 +257,7 @@ struct site {
     } name SEC(".maps")
 
 SHARED_ARRAY(brr_state, struct control);
-/* By probe. */
+/* By probe, then by whether the task was pinned already. */
 SHARED_ARRAY(brr_prices, struct brr_prices);
 /* By probe, half and lane; then by row, event or set. */
 SHARED_ARRAY(brr_rows, struct row);

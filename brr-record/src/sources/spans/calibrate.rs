@@ -34,10 +34,10 @@ pub trait Rig {
     fn take(&mut self) -> Result<Tally>;
 }
 
-/// The prices of time and of each event, with run-time statistics off and on. The default is that
-/// none is known.
+/// The prices of time and of each event, with run-time statistics off and on. Then the same again
+/// for a task that is pinned to its CPU already. The default is that none is known.
 #[derive(Clone, Copy, Default)]
-pub struct Calibration([[Option<brr_price>; 1 + MOST_EVENTS]; 2]);
+pub struct Calibration([[Option<brr_price>; 1 + MOST_EVENTS]; 4]);
 
 impl Calibration {
     pub fn time(&self, stats_on: bool) -> Option<brr_price> {
@@ -46,6 +46,14 @@ impl Calibration {
 
     pub fn event(&self, index: usize, stats_on: bool) -> Option<brr_price> {
         self.0[usize::from(stats_on)][1 + index]
+    }
+
+    pub fn with_pinned(self, pinned: Self) -> Self {
+        Self([self.0[0], self.0[1], pinned.0[0], pinned.0[1]])
+    }
+
+    pub fn pinned(&self) -> Self {
+        Self([self.0[2], self.0[3], self.0[2], self.0[3]])
     }
 
     pub fn prices(&self, stats_on: bool) -> brr_prices {
@@ -91,7 +99,7 @@ pub fn calibrate(
     if !with_stats {
         calibration.0[1] = calibration.0[0];
     }
-    Ok(calibration)
+    Ok(calibration.with_pinned(calibration))
 }
 
 struct Bench<'a> {

@@ -73,14 +73,25 @@ impl Probes {
                     marks: if narrowed { mark::MARK_TRACKED.0 } else { 0 }
                         | if by_process { mark::MARK_FOREIGN.0 } else { 0 },
                     by_process: by_process.into(),
+                    in_trampoline: plan.in_trampoline().into(),
                     ..filters
                 }
             };
             let (plan, mut probe, stand_in) = load(&engine, request, configure)?;
-            let calibration = stand_in.and_then(|stand_in| {
-                let (probe, attachments) = (&mut probe, Vec::new());
-                let mut bench = Bench { engine: &engine, index, probe, stand_in, attachments };
+            let mut measure = |probe: &mut Probe, stand_in| {
+                let mut bench =
+                    Bench { engine: &engine, index, probe, stand_in, attachments: Vec::new() };
                 calibrate(&mut bench, counters, scope.stats)
+            };
+            let calibration = stand_in.and_then(|stand_in| {
+                let calibration = measure(&mut probe, stand_in)?;
+                if !plan.in_trampoline() {
+                    return Ok(calibration);
+                }
+                let pinned = StandIn::program(true)?;
+                let placements = Probe::place(&pinned.begin, &pinned.end, true);
+                let mut copy = Probe::load(&engine, configure(plan), &placements)?;
+                Ok(calibration.with_pinned(measure(&mut copy, pinned)?))
             });
             let calibration = calibration.unwrap_or_else(|error| {
                 missing.add("spans", format!("Probes could not be calibrated: {error:#}."));
@@ -147,7 +158,7 @@ fn load<'a>(
 pub fn try_fentry() -> Result<()> {
     let engine =
         Engine::new(&Needs { probes: 1, ..Default::default() }, &Counters::open(&[], &[])?)?;
-    let stand_in = StandIn::program()?;
+    let stand_in = StandIn::program(false)?;
     let placements = Probe::place(&stand_in.begin, &stand_in.end, true);
     let probe = Probe::load(&engine, config { every: 1, ..Default::default() }, &placements);
     probe.and_then(|mut probe| probe.attach(&placements, &[])).context("the kernel refuses it")?;

@@ -244,7 +244,14 @@ impl Ledger {
                 total: series.total as i64,
                 min: extremes.map(|(min, _)| min),
                 max: extremes.map(|(_, max)| max),
-                floor: price.map(|price| price.floor.into()),
+                // Spans of a pinned task were charged a lower one.
+                floor: price.map(|price| {
+                    series
+                        .overhead
+                        .checked_div(series.count())
+                        .unwrap_or(u64::MAX)
+                        .min(price.floor.into()) as i64
+                }),
                 overhead: price.map(|_| series.overhead.min(series.total) as i64),
             });
             for [low, high, spans] in series.histogram(count_low, COUNT_BUCKETS) {

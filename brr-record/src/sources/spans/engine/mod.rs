@@ -136,7 +136,8 @@ impl Engine {
     }
 
     pub fn set_prices(&self, probe: usize, calibration: &Calibration, stats_on: bool) {
-        self.prices.store(probe, &calibration.prices(stats_on));
+        self.prices.store(probe * 2, &calibration.prices(stats_on));
+        self.prices.store(probe * 2 + 1, &calibration.pinned().prices(stats_on));
     }
 
     pub fn set_cpus(&self, cpus: &[u32]) {
@@ -203,7 +204,7 @@ fn open(config: &config) -> Result<OpenObject> {
     let mut open = object::open(brr_bpf::SPANS)?;
     for mut map in open.maps_mut() {
         let (entries, value_bytes) = match map.name().to_str().unwrap_or_default() {
-            "brr_prices" => (probes, None),
+            "brr_prices" => (probes * 2, None),
             "brr_rows" => (lanes * (rows + 1), None),
             "brr_counts" => (lanes * events, None),
             "brr_sets" => (lanes * sets, None),

@@ -35,7 +35,8 @@ const GETPPID: &str =
 /// A loaded program of `idle.bpf.c`.
 pub struct Idle {
     object: Object,
-    name: &'static str,
+    pub name: String,
+    pinned: bool,
     pub id: u32,
 }
 
@@ -43,16 +44,19 @@ impl Idle {
     pub const EMPTY: &str = "brr_idle";
     pub const WITH_SECTION: &str = "brr_idle_part";
 
-    pub fn load(elf: &[u8], name: &'static str) -> Result<Self> {
+    /// A `pinned` one runs with its task pinned to the CPU.
+    pub fn load(elf: &[u8], name: &str, pinned: bool) -> Result<Self> {
+        let name = &format!("{name}{}", if pinned { "_pinned" } else { "" });
         let mut open = object::open(elf)?;
         object::choose(&mut open, name)?;
         let object = object::load(open)?;
         let id = Program::id_from_fd(object::program(&object, name)?.as_fd())?;
-        Ok(Self { object, name, id })
+        Ok(Self { object, name: name.clone(), pinned, id })
     }
 
     pub fn run(&self) -> Result<()> {
-        object::program(&self.object, self.name)?.test_run(ProgramInput::default())?;
+        let input = ProgramInput { data_in: self.pinned.then_some(&[0; 64]), ..Default::default() };
+        object::program(&self.object, &self.name)?.test_run(input)?;
         Ok(())
     }
 }
@@ -65,16 +69,16 @@ pub struct StandIn {
 
 impl StandIn {
     /// For fentry and fexit.
-    pub fn program() -> Result<Self> {
-        let idle = Idle::load(brr_bpf::IDLE, Idle::EMPTY)?;
+    pub fn program(pinned: bool) -> Result<Self> {
+        let idle = Idle::load(brr_bpf::IDLE, Idle::EMPTY, pinned)?;
         let program = Some(idle.id);
-        let hook = |at_return| Hook::Fentry { function: Idle::EMPTY.into(), program, at_return };
+        let hook = |at_return| Hook::Fentry { function: idle.name.clone(), program, at_return };
         Ok(Self { begin: hook(false), end: hook(true), program: Some(idle) })
     }
 
     pub fn new(begin: &Hook, end: &Hook) -> Result<Self> {
         if let (Hook::Fentry { .. }, Hook::Fentry { .. }) = (begin, end) {
-            return Self::program();
+            return Self::program(false);
         }
         Ok(Self { begin: like(begin, false)?, end: like(end, true)?, program: None })
     }

@@ -140,6 +140,10 @@ impl Plan {
         Self { definition, begin, end, pairing: by, keys: Default::default(), for_packets: false }
     }
 
+    pub fn in_trampoline(&self) -> bool {
+        matches!((&self.begin, &self.end), (Hook::Fentry { .. }, Hook::Fentry { .. }))
+    }
+
     fn of_calls(kind: &str, name: &str, function: &Function) -> Self {
         let (begin, end) = user::calls(function);
         let in_go = user::is_go(function);

@@ -117,7 +117,8 @@ impl Sections {
         self.newest = ids.last().copied().unwrap_or(self.newest);
         let mut btf = BtfCache::default();
         let is_chosen = |marked: &Marked| {
-            marked.name != Idle::WITH_SECTION && self.selection.includes(marked.id, &marked.name)
+            !marked.name.starts_with(Idle::WITH_SECTION)
+                && self.selection.includes(marked.id, &marked.name)
         };
         let found = ids.into_iter().filter_map(|id| find::marked(id, &mut btf).transpose());
         Ok(found.filter(|marked| marked.as_ref().map_or(true, is_chosen)).collect())

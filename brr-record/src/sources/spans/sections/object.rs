@@ -57,8 +57,13 @@ impl Object {
         };
         let placements = [on("brr_mark_out", "brr_mark_end"), on("brr_mark_in", "brr_mark_begin")];
         let some_cpus = cpus.is_some().into();
-        let config =
-            config { pairing: pairing::PAIR_CALL, every: 1, some_cpus, ..Default::default() };
+        let config = config {
+            pairing: pairing::PAIR_CALL,
+            every: 1,
+            some_cpus,
+            in_trampoline: 1,
+            ..Default::default()
+        };
         let mut probe = Probe::load(engine, config, &placements)?;
         probes.push((probe.attach(&placements, &[])?, probe));
         engine.set_cpus(cpus.unwrap_or_default());
@@ -100,8 +105,21 @@ pub fn calibrated(
     counters: &mut Counters,
     with_stats: bool,
 ) -> Result<Calibration> {
+    let calibration = on_idle(reading, false, counters, with_stats)?;
+    if reading != Reading::Markers {
+        return Ok(calibration);
+    }
+    Ok(calibration.with_pinned(on_idle(reading, true, counters, with_stats)?))
+}
+
+fn on_idle(
+    reading: Reading,
+    pinned: bool,
+    counters: &mut Counters,
+    with_stats: bool,
+) -> Result<Calibration> {
     let elf = if reading == Reading::Inline { brr_bpf::IDLE_INLINE } else { brr_bpf::IDLE };
-    let idle = Idle::load(elf, Idle::WITH_SECTION)?;
+    let idle = Idle::load(elf, Idle::WITH_SECTION, pinned)?;
     let Some(Marked { maps, gates, .. }) = find::marked(idle.id, &mut BtfCache::default())? else {
         anyhow::bail!("the recorder cannot read its own program");
     };
