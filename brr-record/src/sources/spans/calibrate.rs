@@ -128,7 +128,20 @@ impl Bench<'_> {
 
     /// What a batch took as seen from outside, and as the probes read it.
     fn medians(&mut self, measure: Measure) -> Result<(Figures, Figures)> {
-        let batches = (0..BATCHES).map(|_| self.batch(measure)).collect::<Result<Vec<_>>>()?;
+        let (mut outside, inside) = self.medians_of(measure, RUNS)?;
+        // The counters also see the switching on and off, which a longer batch has just as much of.
+        if self.counters.events() > 0 {
+            let longer = self.medians_of(measure, 3 * RUNS)?.0;
+            for (short, long) in outside.iter_mut().zip(longer).skip(1) {
+                *short = long.zip(*short).map(|(long, short)| long.saturating_sub(short) / 2);
+            }
+        }
+        Ok((outside, inside))
+    }
+
+    fn medians_of(&mut self, measure: Measure, runs: u64) -> Result<(Figures, Figures)> {
+        let batches =
+            (0..BATCHES).map(|_| self.batch(measure, runs)).collect::<Result<Vec<_>>>()?;
         let median = |side: fn(&(Figures, Figures)) -> &Figures| {
             std::array::from_fn(|index| {
                 let mut values: Vec<_> = batches.iter().filter_map(|b| side(b)[index]).collect();
@@ -139,11 +152,11 @@ impl Bench<'_> {
         Ok((median(|batch| &batch.0), median(|batch| &batch.1)))
     }
 
-    fn batch(&mut self, measure: Measure) -> Result<(Figures, Figures)> {
+    fn batch(&mut self, measure: Measure, runs: u64) -> Result<(Figures, Figures)> {
         let before = self.counters.read(self.cpu);
         self.rig.switch(measure)?;
         let start_ns = clock::now_ns();
-        (0..RUNS).try_for_each(|_| self.rig.run())?;
+        (0..runs).try_for_each(|_| self.rig.run())?;
         let ns = clock::now_ns() - start_ns;
         self.rig.switch(Measure::Off)?;
         let after = self.counters.read(self.cpu);
