@@ -60,9 +60,13 @@ fn runs(run: &Run) -> Result<()> {
 
 #[track_caller]
 fn assert_length(row: &Row, length: i64) {
-    let corrected = (row.int("total") - row.int("overhead")) as f64 / row.float("measured");
+    let corrected = |raw: f64| (raw - row.float("overhead") / row.float("measured")).max(0.0);
+    let error = |raw| (corrected(raw) - length as f64).abs();
     let tolerance = (0.02 * length as f64).max(5.0);
-    assert!((corrected - length as f64).abs() <= tolerance, "{corrected} for {length}: {row:?}");
+    assert!(error(row.float("least")) <= tolerance, "not {length}: {row:?}");
+    // The mean also has the few timer interrupts that happened to land in a span.
+    let mean = row.float("total") / row.float("measured");
+    assert!(error(mean) <= tolerance + 0.02 * mean, "not {length}: {row:?}");
 }
 
 fn lengths(run: &Run, job: &str, program: &str, expected: &[(&str, i64)]) -> Result<()> {
