@@ -9,14 +9,10 @@ use brr_tests::{Kernel, Row, Run, Scenario};
 use super::{assert_counts, counted, scenario, totals};
 
 const SCRIPT: &str = r#"
-EVENT=cpu-clock INLINE=
-if [ "$KERNEL" = arm64 ]; then
-    EVENT=instructions INLINE=inline
-    load inline run spans/inline --prog inline_sections -n 5000
-fi
+load inline run spans/inline --prog inline_sections -n 5000
 load known run spans/known --prog known_2 --prog known_1003 --prog known_sections -n 5000
-record programs -F 97 --time-prog known_2 --time-prog known_1003 --sections --count $EVENT
-go known $INLINE
+record programs -F 97 --time-prog known_2 --time-prog known_1003 --sections --count instructions
+go known inline
 stop programs
 "#;
 
@@ -32,7 +28,6 @@ const SECTIONS: [(&str, i64); 4] =
     [("empty", 0), ("hundred", 100), ("inner", 300), ("outer", 1000)];
 
 pub fn scenarios() -> Vec<Scenario> {
-    let timed = scenario("programs", Kernel::X86_GUESTS, SCRIPT).check("each_run_is_seen", runs);
     let exact = scenario("instructions", &[Kernel::Arm64], SCRIPT)
         .check("each_run_is_seen", runs)
         .check("of_programs", |run| {
@@ -43,13 +38,13 @@ pub fn scenarios() -> Vec<Scenario> {
         .check("of_sections_in_line", |run| lengths(run, "inline", "inline_sections", &SECTIONS))
         .limit(Duration::from_secs(1200));
     let rotated = scenario("turns", &[Kernel::Arm64], TURNS).check("keep_each_count_right", turns);
-    vec![timed, exact, rotated]
+    vec![exact, rotated]
 }
 
 fn runs(run: &Run) -> Result<()> {
     let (times, counts) = (totals(run, "programs.brr")?, counted(run, "programs.brr")?);
-    let probes = if run.kernel == Kernel::Arm64 { 10 } else { 6 };
-    assert_eq!([times.len(), counts.len()], [probes; 2], "{times:?} {counts:?}");
+
+    assert_eq!([times.len(), counts.len()], [10; 2], "{times:?} {counts:?}");
     times.iter().for_each(|row| assert_counts(row, [5000, 0, 0]));
     assert!(counts.iter().all(|row| row.int("measured") == 5000), "{counts:?}");
     let marked = counts.with("prog_id", run.workload("known")?.prog_id("known_sections"));

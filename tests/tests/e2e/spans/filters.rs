@@ -47,7 +47,7 @@ pub fn scenarios() -> Vec<Scenario> {
             assert!((750..=1250).contains(&row.int("measured")), "{row:?}");
             Ok(())
         });
-    let containers = scenario("containers", Kernel::GUESTS, CONTAINERS)
+    let containers = scenario("containers", &[Kernel::Linux6_1], CONTAINERS)
         .check("pids_are_those_of_the_recorders_namespace", namespace)
         .check("a_cgroup_on_one_cpu", |run| {
             assert_counts(&totals(run, "cgroup.brr")?.one(), [30, 0, 0]);

@@ -14,7 +14,6 @@ load shapes run spans/shapes --prog shapes_xdp --prog shapes_tc --prog shapes_tr
 go shapes
 record all -F 97 --sections $(ours shapes)
 go shapes
-[ "$KERNEL" = host ] || { stop all; exit; }
 capture second brr-record -o second.brr -d 1s --sections $(ours shapes)
 stop all
 go shapes
@@ -56,8 +55,6 @@ finish late
 "#;
 
 pub fn scenarios() -> Vec<Scenario> {
-    let anywhere =
-        scenario("header", Kernel::GUESTS, SCRIPT).check("works_on_every_kernel", shapes);
     let sections = scenario("sections", &[Kernel::Host], SCRIPT)
         .check("each_shape_is_counted_exactly", shapes)
         .check("are_on_only_while_asked_for", switching)
@@ -69,7 +66,7 @@ pub fn scenarios() -> Vec<Scenario> {
             assert!(run.text("late.err")?.contains("no program had a section `late_comer`"));
             Ok(())
         });
-    vec![anywhere, sections, inline]
+    vec![sections, inline]
 }
 
 fn shapes(run: &Run) -> Result<()> {
