@@ -9,10 +9,12 @@ pub const IDLE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/idle.bpf.o"));
 /// The same with `BRR_INLINE_COUNTERS`.
 pub const IDLE_INLINE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/idle_inline.bpf.o"));
 
+#[allow(clippy::undocumented_unsafe_blocks, reason = "generated")]
 mod spans_skeleton {
     include!(concat!(env!("OUT_DIR"), "/spans.rs"));
 }
 
+#[allow(clippy::undocumented_unsafe_blocks, reason = "generated")]
 mod sections_skeleton {
     include!(concat!(env!("OUT_DIR"), "/idle_inline.rs"));
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT OR Apache-2.0
 // Sections of known length that read counters in line.
-// cflags: -DBRR_INLINE_COUNTERS
+#define BRR_INLINE_COUNTERS
 #include "known.h"
 
 // The runs in which the recorder's first counter could be read.
