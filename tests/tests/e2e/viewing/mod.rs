@@ -30,8 +30,8 @@ pub fn trials() -> Vec<Trial> {
     let in_folder =
         |(name, test): Test| trial(format!("viewing::{name}"), move || test(&Folder::new()?));
     let recorded = Scenario::new("viewing::recorded", &[Kernel::Host], SCRIPT)
-        .check("tui_drills_down_to_instructions", |run| tui::drills_down(run))
-        .check("page_agrees_with_the_reports", |run| page::agrees(run))
+        .check("tui_drills_down_to_instructions", tui::drills_down)
+        .check("page_agrees_with_the_reports", page::agrees)
         .trials();
     let synthetic = [tui::TESTS, live::TESTS, page::TESTS].concat().into_iter().map(in_folder);
     synthetic.chain(recorded).chain(live::trials()).chain(findings::trials()).collect()

@@ -20,10 +20,12 @@ pub enum Reading {
     Markers,
 }
 
+type Marker = (Vec<Attachment>, Probe);
+
 pub struct Object {
     pub board: Board,
     /// The probes on the markers, whose numbers are those of the sections.
-    markers: Option<(Engine, Vec<(Vec<Attachment>, Probe)>)>,
+    markers: Option<(Engine, Vec<Marker>)>,
 }
 
 impl Object {
