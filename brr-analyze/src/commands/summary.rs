@@ -121,6 +121,8 @@ impl Part {
         rows.retain(|row| {
             ["samples", "runs", "events", "count"].iter().any(|c| row.get(c).as_f64() > Some(0.0))
         });
+        // Map work done through bpf() is in the part for those calls.
+        rows.retain(|row| self.report != "maps" || row.get("pid").is_null());
         Ok(rows)
     }
 }
