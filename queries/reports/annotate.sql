@@ -45,11 +45,21 @@ placed as (
     group by 1, 2
 ),
 listed as (
-    select i.*, coalesce(p.samples, 0) as samples, coalesce(p.self_samples, 0) as self_samples,
+    select i.prog_id, i.function_id, i.function, i.position, i.instruction, i.bpf, i.byte_offset,
+        i.native, i.file, i.line, i.col, i.source, i.inlined, i.map, i.map_id, i.operation,
+        coalesce(p.samples, 0) as samples, coalesce(p.self_samples, 0) as self_samples,
         coalesce(p.cpu_pct, 0) as cpu_pct, coalesce(p.weight, 0) as weight,
         round(sum(coalesce(p.weight, 0)) over (partition by i.function_id)) as function_weight
     from placed p right join instructions i on i.function_id = p.function_id and i.position = p.position
     where i.function = coalesce($function, i.function)
+    union all
+    -- An unwinder can skip the program's frame, and then only the function that it called is known.
+    select prog_id, null as function_id, '(unknown place)' as function, 0 as position, null as instruction,
+        null as bpf, null as byte_offset, '(the stack lacks the calling instruction)' as native,
+        null as file, null as line, null as col, null as source, null as inlined, null as map,
+        null as map_id, null as operation, samples, self_samples, cpu_pct, weight, 0.0 as function_weight
+    from costs
+    where function_id is null and cast($function as text) is null
 )
 select n.program, l.prog_id, l.function, l.file, l.line, l.instruction, l.bpf,
     l.byte_offset as "offset", l.native, l.samples, 100 * l.weight / nullif(t.weight, 0) as program_pct,

@@ -51,6 +51,17 @@ impl Kernel {
         }
     }
 
+    /// Guests are slow, so unless all kernels are asked for, they leave to the host what it can do.
+    pub(crate) fn require_needed(self, suited: &[Self]) -> Result<()> {
+        let on_host = suited.contains(&Self::Host) && Self::Host.require_selected().is_ok();
+        // SAFETY: geteuid takes nothing and cannot fail.
+        let is_root = unsafe { libc::geteuid() } == 0;
+        if self != Self::Host && on_host && is_root && env::var(VARIABLE).as_deref() != Ok("all") {
+            return skip("it runs on the host; `make test-kernels` runs it in guests too");
+        }
+        Ok(())
+    }
+
     pub(crate) fn require_selected(self) -> Result<()> {
         let list = env::var(VARIABLE).unwrap_or_else(|_| DEFAULT.into());
         let known = |name| Self::ALL.iter().any(|kernel| kernel.name() == name);

@@ -127,6 +127,7 @@ impl Scenario {
                 let (scenario, run) = (scenario.clone(), run.clone());
                 trials.push(trial(name, move || {
                     kernel.require_selected()?;
+                    kernel.require_needed(&scenario.kernels)?;
                     let run = shared(run.get_or_init(|| scenario.run(kernel)))?;
                     keeping_evidence(run, &scenario.checks[index].1)
                 }));
