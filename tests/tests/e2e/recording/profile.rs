@@ -98,9 +98,11 @@ fn names_and_shares(run: &Run) -> Result<()> {
 fn without_btf(run: &Run) -> Result<()> {
     let lines = of(run, "lines", "bare", "no_btf")?;
     assert!(lines.sum("samples") > 20, "{lines:?}");
-    for row in lines.iter() {
-        assert!(row.get("line").is_null() && !row.get("offset").is_null(), "{row:?}");
-    }
+    assert!(lines.iter().all(|row| row.get("line").is_null()), "{lines:?}");
+    // arm64's unwinder skips the program's frame at a helper's first and last instructions.
+    let unplaced = lines.filter(|row| row.get("offset").is_null());
+    assert!(unplaced.iter().all(|row| row.get("function").is_null()), "{unplaced:?}");
+    assert!(unplaced.sum("samples") * 4 < lines.sum("samples"), "{lines:?}");
     // The helper is a thin wrapper, whose frame may be gone by the time of a sample.
     let helpers = of(run, "helpers", "bare", "no_btf")?;
     let clock = helpers.filter(|row| row.text("kernel_function").contains("ktime_get"));
