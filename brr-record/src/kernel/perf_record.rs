@@ -65,7 +65,7 @@ pub enum Body<'a> {
     Other,
 }
 
-/// `IDENTIFIER | IP | TID | TIME | ADDR | PERIOD | CALLCHAIN | REGS_USER`, with one register,
+/// `IDENTIFIER | IP | TID | TIME | ADDR | PERIOD | CALLCHAIN | REGS_USER`, with two registers,
 /// and `CGROUP` where the kernel has it.
 #[derive(Debug, PartialEq)]
 pub struct Sample<'a> {
@@ -76,6 +76,8 @@ pub struct Sample<'a> {
     callchain: &'a [[u8; 8]],
     /// The register that holds a system call's first argument, for a 64-bit process.
     pub first_argument: Option<u64>,
+    /// Where that process entered the kernel.
+    pub user_ip: Option<u64>,
     pub cgroup_id: Option<u64>,
 }
 
@@ -134,12 +136,21 @@ fn parse_sample(mut input: Cursor<'_>, misc: u16) -> Option<Record<'_>> {
     let (callchain, rest) = input.0.split_at_checked(depth.checked_mul(8)?)?;
     let mut rest = Cursor(rest);
     let abi = rest.u64()?;
-    let register = if abi == REGS_ABI_NONE { None } else { rest.u64() };
-    let (first_argument, cgroup_id) = (register.filter(|_| abi == REGS_ABI_64), rest.u64());
+    let registers = if abi == REGS_ABI_NONE { None } else { rest.u64().zip(rest.u64()) };
+    let (first_argument, user_ip) = registers.filter(|_| abi == REGS_ABI_64).unzip();
+    let cgroup_id = rest.u64();
     let in_kernel = misc & CPU_MODE_MASK == MODE_KERNEL;
     let callchain = callchain.as_chunks().0;
-    let sample =
-        Sample { in_kernel, ip, data_address, period, callchain, first_argument, cgroup_id };
+    let sample = Sample {
+        in_kernel,
+        ip,
+        data_address,
+        period,
+        callchain,
+        first_argument,
+        user_ip,
+        cgroup_id,
+    };
     Some(Record { time_ns, pid, tid, event, body: Body::Sample(sample) })
 }
 
@@ -176,8 +187,22 @@ mod tests {
     fn sample_record(depth: u64) -> Vec<u8> {
         let header = u64::from(SAMPLE) | u64::from(MODE_KERNEL) << 32;
         let kernel_marker = -128i64 as u64;
-        let words =
-            [header, 7, 0xa0, 6 << 32 | 5, 99, 0, 1000, depth, kernel_marker, 0xa0, 0xb0, 2, 10];
+        let words = [
+            header,
+            7,
+            0xa0,
+            6 << 32 | 5,
+            99,
+            0,
+            1000,
+            depth,
+            kernel_marker,
+            0xa0,
+            0xb0,
+            2,
+            10,
+            0xc0,
+        ];
         words.iter().flat_map(|word| word.to_le_bytes()).collect()
     }
 
@@ -194,6 +219,6 @@ mod tests {
     #[test]
     fn a_depth_beyond_the_record_is_refused() {
         assert_eq!(parse(&sample_record(u64::MAX)), None);
-        assert_eq!(parse(&sample_record(6)), None);
+        assert_eq!(parse(&sample_record(7)), None);
     }
 }

@@ -9,8 +9,9 @@ use perf_event::{Counter, SampleFlag};
 use crate::events::Sampled;
 use crate::kernel::ring::{self, Ring};
 
-/// The register with a system call's first argument: `rdi`, or `x0`.
-const FIRST_ARGUMENT: u64 = if cfg!(target_arch = "x86_64") { 1 << 5 } else { 1 };
+/// A system call's first argument, and the instruction pointer: `rdi` and `rip`, or `x0` and `pc`.
+const USER_REGISTERS: u64 =
+    if cfg!(target_arch = "x86_64") { 1 << 5 | 1 << 8 } else { 1 | 1 << 32 };
 /// A ring holds about half a second of samples of this size, and wakes us when half full.
 const SAMPLE_BYTES: u64 = 200;
 
@@ -46,7 +47,7 @@ impl CpuRing {
                 .sample(SampleFlag::IP | SampleFlag::ADDR | SampleFlag::PERIOD)
                 .sample(SampleFlag::CALLCHAIN | SampleFlag::REGS_USER)
                 .exclude_callchain_user(true)
-                .sample_regs_user(FIRST_ARGUMENT);
+                .sample_regs_user(USER_REGISTERS);
             // A kernel without CONFIG_CGROUP_PERF refuses the first.
             let counter = ring::open_event(builder.clone().sample(SampleFlag::CGROUP));
             let counter =

@@ -10,6 +10,9 @@ use rustc_hash::FxHashMap;
 
 use crate::kernel::kallsyms::Kallsyms;
 
+/// Stands in a kernel stack for the `[uprobes]` page. No kernel code has this address.
+pub const UPROBES_ADDRESS: u64 = 1;
+
 /// What a function means for keeping a sample.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Meaning {
@@ -148,6 +151,9 @@ impl Symbols {
 
     /// A return address may lie just past its function, after a call that never returns.
     pub fn place(&mut self, address: u64, is_return: bool, rows: &mut Rows) -> Place {
+        if address == UPROBES_ADDRESS {
+            return self.nameless(Nameless::Uprobes, rows);
+        }
         if is_return && let Some(place) = self.find(address.wrapping_sub(1), rows) {
             return Place { byte_offset: place.byte_offset + 1, ..place };
         }

@@ -4,10 +4,12 @@ use brr_format::tables::{LeafCount, Sample, SampleCount};
 use rustc_hash::FxHashMap;
 
 use super::stacks::{self, Stack, Stacks};
-use super::symbols::{Nameless, Symbols};
+use super::symbols::{Nameless, Symbols, UPROBES_ADDRESS};
 use crate::events::Sampled;
 use crate::kernel::perf_record;
 use crate::sources::Sink;
+
+const SYSTEM_CALL_ENTRY_FRAMES: usize = 3;
 
 /// Where and when a sample was taken.
 pub struct Origin {
@@ -136,6 +138,12 @@ impl Tally {
         stacks::start_at(sample.ip, addresses, |at| {
             symbols.place(at, false, &mut sink.rows).function_id
         });
+        // A uretprobe can enter by a system call, whose entry and exit code is that of any other.
+        if addresses.len() <= SYSTEM_CALL_ENTRY_FRAMES
+            && sample.user_ip.is_some_and(in_uprobes_page)
+        {
+            addresses.push(UPROBES_ADDRESS);
+        }
         stacks.kernel(addresses, symbols, &mut sink.rows)
     }
 
