@@ -94,8 +94,10 @@ fn switching(run: &Run) -> Result<()> {
     let seen_on: Vec<_> =
         rounds.iter().filter_map(|r| r.get("globals")["seen_on"].as_i64()).collect();
     assert_eq!(seen_on[..5], [0, 1000, 1000, 1000, 2000]);
-    // It takes the section a run or two to notice that its lease is over.
-    assert!(seen_on[5] <= 2002 && seen_on[6] == seen_on[5], "{seen_on:?}");
+    // Each CPU checks the lease against its own last start, so each that the workload visits lets
+    // one more run through. The run after that notices.
+    let cpus = run.sql("named.brr", "select cpus from recording")?.one().int("cpus");
+    assert!(seen_on[5] <= 2000 + cpus + 1 && seen_on[6] == seen_on[5], "{seen_on:?}");
 
     let named = totals(run, "named.brr")?;
     assert_eq!(named.len(), 3, "{named:?}");
