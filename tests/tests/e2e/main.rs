@@ -5,6 +5,7 @@ mod counters;
 mod files;
 mod fixtures;
 mod functions;
+mod hosts;
 mod maps;
 mod recording;
 mod reports;
@@ -20,6 +21,7 @@ fn main() {
         files::trials(),
         fixtures::trials(),
         functions::trials(),
+        hosts::trials(),
         maps::trials(),
         recording::trials(),
         reports::trials(),

@@ -1,0 +1,7 @@
+//! Recording on hardened hosts and older kernels.
+
+use libtest_mimic::Trial;
+
+pub fn trials() -> Vec<Trial> {
+    Vec::new()
+}
