@@ -12,6 +12,13 @@ pub fn online() -> Result<Vec<u32>> {
     parse_list(list.trim())
 }
 
+/// The CPUs that `nohz_full` sets aside for work that must not be interrupted.
+pub fn tickless() -> Vec<u32> {
+    // The file is missing, empty or `(null)` where there are none.
+    let list = super::procfs::text("/sys/devices/system/cpu/nohz_full").unwrap_or_default();
+    parse_list(&list).unwrap_or_default()
+}
+
 /// Parses the kernel's notation, `0-3,8`.
 pub fn parse_list(list: &str) -> Result<Vec<u32>> {
     let number = |text: &str| {
@@ -30,6 +37,15 @@ pub fn parse_list(list: &str) -> Result<Vec<u32>> {
     Ok(cpus)
 }
 
+/// The reverse of [`parse_list`].
+pub fn spell_list(cpus: &[u32]) -> String {
+    let range = |run: &[u32]| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    };
+    cpus.chunk_by(|a, b| a + 1 == *b).map(range).collect::<Vec<_>>().join(",")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -37,6 +53,7 @@ mod tests {
     #[test]
     fn lists_may_be_sparse_unordered_and_overlapping() {
         assert_eq!(parse_list("8,0-2,1").unwrap(), [0, 1, 2, 8]);
+        assert_eq!(spell_list(&[0, 1, 2, 8]), "0-2,8");
         for bad in ["", "a", "3-1", "1,", "0-99999999"] {
             assert!(parse_list(bad).is_err(), "{bad}");
         }

@@ -17,6 +17,19 @@ use super::perf_record::{self, Record};
 const HEAD: usize = 1024;
 const TAIL: usize = 1032;
 
+/// Rings are locked memory. On all CPUs together, those of one kind of side-band record take this.
+const SIDE_BAND_TOTAL_BYTES: usize = 4 << 20;
+const LEAST_SIDE_BAND_BYTES: usize = 16 << 10;
+
+/// The largest ring of which each of so many CPUs can have one.
+pub fn share_of(total_bytes: usize, cpus: usize) -> usize {
+    1 << (total_bytes / cpus.max(1)).max(1).ilog2()
+}
+
+pub fn side_band_bytes(cpus: usize) -> usize {
+    share_of(SIDE_BAND_TOTAL_BYTES, cpus).max(LEAST_SIDE_BAND_BYTES)
+}
+
 pub struct Ring {
     pub event: Counter,
     map: MmapRaw,
@@ -60,6 +73,21 @@ impl Ring {
         Ok(ring)
     }
 
+    pub fn capacity(&self) -> usize {
+        self.map.len() - self.page_bytes
+    }
+
+    /// The positions of the kernel and of the reader.
+    fn head_and_tail(&self) -> [&AtomicU64; 2] {
+        // SAFETY: both are aligned words of the mapped control page, which outlives the borrow.
+        [HEAD, TAIL].map(|at| unsafe { AtomicU64::from_ptr(self.map.as_mut_ptr().add(at).cast()) })
+    }
+
+    pub fn is_nearly_full(&self) -> bool {
+        let [head, tail] = self.head_and_tail().map(|position| position.load(Ordering::Relaxed));
+        head.wrapping_sub(tail) as usize > self.capacity() / 4 * 3
+    }
+
     pub fn fd(&self) -> BorrowedFd<'_> {
         // SAFETY: `self.event` keeps the descriptor open for as long as the borrow.
         unsafe { BorrowedFd::borrow_raw(self.event.as_raw_fd()) }
@@ -68,11 +96,9 @@ impl Ring {
     /// Consumes, in order, the records from before `until_ns`.
     pub fn drain(&mut self, until_ns: i64, mut each: impl FnMut(Record<'_>)) {
         let base = self.map.as_mut_ptr();
-        // SAFETY: both are aligned words of the mapped control page, which outlives this call.
-        let [head, tail] =
-            [HEAD, TAIL].map(|at| unsafe { AtomicU64::from_ptr(base.add(at).cast()) });
+        let [head, tail] = self.head_and_tail();
         let (end, mut position) = (head.load(Ordering::Acquire), tail.load(Ordering::Relaxed));
-        let capacity = self.map.len() - self.page_bytes;
+        let capacity = self.capacity();
         // SAFETY: called only for ranges within the ring and between tail and head, which the
         // kernel leaves alone until the tail has moved past them.
         let data = |start, bytes| unsafe {
@@ -102,6 +128,6 @@ impl Ring {
             }
             position += size as u64;
         }
-        tail.store(position, Ordering::Release);
+        self.head_and_tail()[1].store(position, Ordering::Release);
     }
 }

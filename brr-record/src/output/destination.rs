@@ -8,14 +8,23 @@ use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::fs::{Access, AtFlags, CWD};
+use rustix::fs::{Access, AtFlags, CWD, OFlags};
 
 use super::rotation::{self, Rotation};
+use super::target::{self, Target};
 use crate::cli;
 
 pub enum Destination {
     Stdout,
-    File { path: PathBuf, replace: bool },
+    /// A named pipe or a device, with its descriptor once it is connected.
+    Stream {
+        path: PathBuf,
+        file: Option<File>,
+    },
+    File {
+        path: PathBuf,
+        replace: bool,
+    },
     Rotating(Rotation),
 }
 
@@ -38,6 +47,7 @@ impl Destination {
         };
         let shown = path.display();
         let existing = path.symlink_metadata().map(|metadata| metadata.file_type());
+        let replace = existing.is_ok();
         match existing {
             _ if path.as_os_str().as_encoded_bytes().ends_with(b"/")
                 || path.file_name().is_none() =>
@@ -51,41 +61,63 @@ impl Destination {
                     "{shown} is a symbolic link, which is never followed; name the file itself, or - for standard output"
                 )
             }
-            Ok(kind) if is_stream(kind) => return Ok(Self::File { path, replace: false }),
+            Ok(kind) if is_stream(kind) => return Ok(Self::Stream { path, file: None }),
             Ok(kind) => {
                 ensure!(kind.is_file(), "{shown} exists and is not a regular file");
                 ensure!(
                     args.force,
                     "{shown} already exists; choose another name, or replace it with --force"
                 );
+                ensure!(
+                    !matches!(target::open_unless_in_use(&path), Ok(None)),
+                    "another recorder is writing {shown}; stop it, or choose another name"
+                );
             }
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
             Err(error) => return Err(error).context(format!("cannot write {shown}")),
         }
-        rustix::fs::accessat(CWD, rotation::folder(&path), Access::WRITE_OK, AtFlags::EACCESS)
+        rustix::fs::accessat(CWD, target::folder(&path), Access::WRITE_OK, AtFlags::EACCESS)
             .with_context(|| format!("cannot write {shown} in its folder"))?;
         Ok(if rotating {
             Self::Rotating(Rotation::new(path, args))
         } else {
-            Self::File { path, replace: args.force }
+            Self::File { path, replace }
         })
     }
 
-    /// Opens the next file, and returns it with its name for messages.
-    pub fn open(&mut self, start_unix_ns: i64) -> Result<(File, String)> {
-        let (path, replace) = match self {
-            Self::Stdout => {
-                return Ok((
-                    io::stdout().as_fd().try_clone_to_owned()?.into(),
-                    "standard output".into(),
-                ));
+    /// Opens a named pipe or a device. Returns the path of a pipe that nothing reads yet.
+    pub fn connect(&mut self) -> Result<Option<&Path>> {
+        let Self::Stream { path, file } = self else { return Ok(None) };
+        let is_pipe = || path.symlink_metadata().is_ok_and(|found| found.file_type().is_fifo());
+        match open_stream(path) {
+            Err(error) if error.raw_os_error() == Some(libc::ENXIO) && is_pipe() => Ok(Some(path)),
+            opened => {
+                *file = Some(opened.with_context(|| format!("cannot open {}", path.display()))?);
+                Ok(None)
             }
-            Self::File { path, replace } => (path.clone(), *replace),
-            Self::Rotating(rotation) => (rotation.next_path(start_unix_ns), false),
-        };
-        let file =
-            create(&path, replace).with_context(|| format!("cannot create {}", path.display()))?;
-        Ok((file, path.display().to_string()))
+        }
+    }
+
+    /// Opens the next file.
+    pub fn open(&mut self, start_unix_ns: i64) -> Result<Target> {
+        match self {
+            Self::Stdout => {
+                let file = io::stdout().as_fd().try_clone_to_owned()?.into();
+                Ok(Target::stream(file, "standard output".into()))
+            }
+            Self::Stream { path, file } => {
+                let name = path.display().to_string();
+                Ok(Target::stream(
+                    file.take().with_context(|| format!("{name} is not open"))?,
+                    name,
+                ))
+            }
+            Self::File { path, replace } => {
+                let create = if *replace { Target::create_beside } else { Target::create };
+                create(path).with_context(|| format!("cannot create {}", path.display()))
+            }
+            Self::Rotating(rotation) => rotation.create_next(start_unix_ns),
+        }
     }
 }
 
@@ -93,28 +125,14 @@ fn is_stream(kind: std::fs::FileType) -> bool {
     kind.is_fifo() || kind.is_char_device()
 }
 
-fn create(path: &Path, replace: bool) -> io::Result<File> {
-    let mut options = OpenOptions::new();
-    options.write(true).custom_flags(libc::O_NOFOLLOW | libc::O_NOCTTY);
-    match path.symlink_metadata() {
-        Ok(metadata) if is_stream(metadata.file_type()) => {
-            let file = options.open(path)?;
-            // It may have been swapped for a file since we looked.
-            return if is_stream(file.metadata()?.file_type()) {
-                Ok(file)
-            } else {
-                Err(io::ErrorKind::AlreadyExists.into())
-            };
-        }
-        // Writing into the old file would keep its mode, and change its other hard links.
-        Ok(metadata) if replace && metadata.is_file() => std::fs::remove_file(path)?,
-        _ => {}
+/// Fails where opening would wait. Writing does wait.
+fn open_stream(path: &Path) -> io::Result<File> {
+    let flags = libc::O_NOFOLLOW | libc::O_NOCTTY | libc::O_NONBLOCK;
+    let file = OpenOptions::new().write(true).custom_flags(flags).open(path)?;
+    // It may have been swapped for a file since we looked.
+    if !is_stream(file.metadata()?.file_type()) {
+        return Err(io::ErrorKind::AlreadyExists.into());
     }
-    let file = options.create_new(true).mode(0o600).open(path)?;
-    let sudo = |name| std::env::var(name).ok()?.parse().ok();
-    if let Some(uid) = sudo("SUDO_UID") {
-        // Some filesystems have no owners, and the file is still good.
-        let _ = std::os::unix::fs::fchown(&file, Some(uid), sudo("SUDO_GID"));
-    }
+    rustix::fs::fcntl_setfl(&file, OFlags::empty())?;
     Ok(file)
 }

@@ -1,12 +1,22 @@
 //! The names of rotated files, and the cap on how many are kept.
+//!
+//! The clock can step back, so neither the time in a name nor a file's own tells its age. Files are
+//! ranked in the order in which they appeared, and each is numbered after the one before it, which
+//! tells the next run that order.
 
-use std::path::{Path, PathBuf};
+use std::collections::HashSet;
+use std::io;
+use std::path::PathBuf;
 use std::time::{Duration, UNIX_EPOCH};
 
+use anyhow::{Context, Result};
+
+use super::target::{self, Target};
 use crate::cli;
 
 /// What stands between a rotated file's stem and its extension; each 0 is any digit.
 const PATTERN: &str = "-00000000-000000-000000";
+const NUMBERS: u32 = 1_000_000;
 
 pub struct Rotation {
     folder: PathBuf,
@@ -15,8 +25,15 @@ pub struct Rotation {
     extension: String,
     max_files: u64,
     max_bytes: u64,
-    sequence: u64,
-    current: PathBuf,
+    /// The files of this name pattern, the oldest first.
+    files: Vec<Rotated>,
+    current: String,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+struct Rotated {
+    name: String,
+    number: u32,
 }
 
 /// `20261225-054157`, in UTC.
@@ -26,14 +43,18 @@ pub fn timestamp(unix_ns: i64) -> String {
     time.to_string().replace(['-', ':', 'Z'], "").replace('T', "-")
 }
 
-pub fn folder(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+/// Numbers tell the order only within one unbroken series. Otherwise the times are all there is.
+fn sort_oldest_first(files: &mut [Rotated]) {
+    files.sort_by_key(|file| file.number);
+    if files.windows(2).any(|pair| pair[0].number + 1 != pair[1].number) {
+        files.sort();
+    }
 }
 
 impl Rotation {
     pub fn new(path: PathBuf, args: &cli::Output) -> Self {
         Self {
-            folder: folder(&path).into(),
+            folder: target::folder(&path).into(),
             stem: path.file_stem().unwrap_or_default().to_string_lossy().into(),
             extension: path
                 .extension()
@@ -41,52 +62,92 @@ impl Rotation {
                 .unwrap_or_default(),
             max_files: args.max_files.unwrap_or(u64::MAX),
             max_bytes: args.max_total_size.unwrap_or(u64::MAX),
-            sequence: 0,
-            current: PathBuf::new(),
+            files: Vec::new(),
+            current: String::new(),
         }
     }
 
-    /// Names sort by time, and a name that is taken is passed over.
-    pub fn next_path(&mut self, start_unix_ns: i64) -> PathBuf {
+    /// A name that is taken is passed over.
+    pub fn create_next(&mut self, start_unix_ns: i64) -> Result<Target> {
+        self.refresh();
+        let time = timestamp(start_unix_ns);
+        let mut number = self.files.last().map_or(0, |newest| (newest.number + 1) % NUMBERS);
         loop {
-            let (time, sequence) = (timestamp(start_unix_ns), self.sequence % 1_000_000);
-            self.sequence += 1;
-            self.current =
-                self.folder.join(format!("{}-{time}-{sequence:06}{}", self.stem, self.extension));
-            if self.current.symlink_metadata().is_err() {
-                return self.current.clone();
+            let name = format!("{}-{time}-{number:06}{}", self.stem, self.extension);
+            let path = self.folder.join(&name);
+            match Target::create(&path) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                    number = (number + 1) % NUMBERS;
+                }
+                created => {
+                    self.current.clone_from(&name);
+                    self.files.push(Rotated { name, number });
+                    return created.with_context(|| format!("cannot create {}", path.display()));
+                }
             }
         }
     }
 
-    fn is_ours(&self, name: &str) -> bool {
-        let middle =
-            name.strip_prefix(&self.stem).and_then(|rest| rest.strip_suffix(&self.extension));
-        middle.is_some_and(|middle| middle.replace(|c: char| c.is_ascii_digit(), "0") == PATTERN)
+    fn parse(&self, name: String) -> Option<Rotated> {
+        let middle = name.strip_prefix(&self.stem)?.strip_suffix(&self.extension)?;
+        let number = middle.rsplit_once('-')?.1.parse().ok()?;
+        (middle.replace(|c: char| c.is_ascii_digit(), "0") == PATTERN)
+            .then_some(Rotated { name, number })
     }
 
-    /// Deletes the oldest files that are over the cap. The current one always stays.
-    pub fn prune(&self) {
+    fn refresh(&mut self) {
+        let Ok(entries) = std::fs::read_dir(&self.folder) else { return };
+        let mut listed: HashSet<_> = entries
+            .flatten()
+            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()))
+            .filter_map(|entry| self.parse(entry.file_name().into_string().ok()?))
+            .collect();
+        self.files.retain(|file| listed.remove(file));
+        let mut new: Vec<_> = listed.into_iter().collect();
+        sort_oldest_first(&mut new);
+        self.files.append(&mut new);
+    }
+
+    /// Deletes the oldest files that are over the cap, but none that a recorder is writing.
+    pub fn prune(&mut self) {
         if (self.max_files, self.max_bytes) == (u64::MAX, u64::MAX) {
             return;
         }
-        let entries = std::fs::read_dir(&self.folder).into_iter().flatten().flatten();
-        let mut files: Vec<_> = entries
-            .filter(|entry| entry.file_name().to_str().is_some_and(|name| self.is_ours(name)))
-            .filter_map(|entry| {
-                Some((entry.path(), entry.metadata().ok().filter(|m| m.is_file())?.len()))
-            })
-            .collect();
-        files.sort_by_cached_key(|(path, _)| (*path == self.current, path.clone()));
+        self.refresh();
+        let earlier =
+            self.files.iter().rev().map(|file| &file.name).filter(|&n| *n != self.current);
         let mut bytes = 0;
-        for ((path, size), newer) in files.iter().rev().zip(0..) {
-            bytes += size;
-            if newer > 0
-                && (newer >= self.max_files || bytes > self.max_bytes)
-                && let Err(error) = std::fs::remove_file(path)
-            {
+        for (name, newer) in std::iter::once(&self.current).chain(earlier).zip(0..) {
+            let path = self.folder.join(name);
+            bytes += path.symlink_metadata().map_or(0, |metadata| metadata.len());
+            if newer == 0 || newer < self.max_files && bytes <= self.max_bytes {
+                continue;
+            }
+            let deleted = target::open_unless_in_use(&path)
+                .and_then(|unused| unused.map_or(Ok(()), |_locked| std::fs::remove_file(&path)));
+            if let Some(error) = deleted.err().filter(|e| e.kind() != io::ErrorKind::NotFound) {
                 say!("warning: cannot delete {}: {error}", path.display());
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The numbers of files with these times and numbers, the oldest first.
+    fn order(files: &[(&str, u32)]) -> Vec<u32> {
+        let file = |&(time, number)| Rotated { name: format!("x-{time}-{number:06}"), number };
+        let mut files: Vec<_> = files.iter().map(file).collect();
+        sort_oldest_first(&mut files);
+        files.iter().map(|file| file.number).collect()
+    }
+
+    #[test]
+    fn numbers_give_the_order_of_one_series_and_times_that_of_several() {
+        assert_eq!(order(&[("1100", 6), ("1200", 4), ("1210", 5)]), [4, 5, 6]);
+        assert_eq!(order(&[("1100", 8), ("1110", 9), ("1200", 0), ("1210", 1)]), [8, 9, 0, 1]);
+        assert_eq!(order(&[("1100", 0), ("1110", 1), ("1200", 0)]), [0, 1, 0]);
     }
 }

@@ -2,7 +2,8 @@
 //! kept. Most of the cost arises in other tasks' time in the kernel, so it is estimated.
 
 use crate::cli::StatsMode;
-use crate::kernel::clock::MILLISECOND;
+use crate::kernel::clock::{MILLISECOND, SECOND};
+use crate::sources::programs::Churn;
 use crate::sources::samples::BpfSamples;
 use crate::sources::stats::Measured;
 
@@ -24,13 +25,23 @@ const TELLING_SAMPLES: u64 = 20;
 pub const SURGE_POLL_NS: i64 = 50 * MILLISECOND;
 /// How many intervals in a row it takes to change the frequency, or to warn.
 const PATIENCE: i32 = 3;
+/// What windows of statistics did not spend is saved up for this long.
+const SAVING_NS: f64 = 3.0 * SECOND as f64;
+/// Losing more than this part of the samples lowers the frequency, as being over the budget does.
+const TOLERABLE_LOSS: f64 = 0.01;
+/// From this many loads a second, following them is a cost to name.
+const CHURN_PER_SECOND: f64 = 20.0;
 
 /// What one interval cost.
+#[derive(Default)]
 pub struct Usage {
     pub length_ns: i64,
     pub cpus: usize,
     pub process_ns: i64,
     pub samples: u64,
+    /// They cost the host as much as the others.
+    pub lost_samples: u64,
+    pub churn: Churn,
     pub in_bpf: BpfSamples,
     pub stats: Measured,
     pub spans_ns: u64,
@@ -48,6 +59,8 @@ pub struct Budget {
     /// Of all CPUs together.
     share: f64,
     stats: StatsMode,
+    /// Whether flags asked for something costly.
+    has_flags: bool,
     /// The position in `FREQUENCIES`; `None` when `-F` fixed the frequency.
     step: Option<usize>,
     step_changed: bool,
@@ -57,6 +70,11 @@ pub struct Budget {
     /// The part of each interval with statistics on, and its value when last reported.
     stats_part: f64,
     reported_part: f64,
+    /// The CPU time by which windows of statistics are ahead of what they may spend. While it is
+    /// more than they could have saved, intervals go without a window.
+    overspent_ns: f64,
+    skips_window: bool,
+    has_named_churn: bool,
     /// The samples in BPF, within one interval, beyond which the programs may be running too often.
     surge_samples: u64,
     /// Intervals in a row with sampling over the budget or, negative, far under it.
@@ -73,17 +91,21 @@ fn surge_after(samples: u64) -> u64 {
 }
 
 impl Budget {
-    pub fn new(share: f64, stats: StatsMode, fixed_frequency: bool) -> Self {
+    pub fn new(share: f64, stats: StatsMode, fixed_frequency: bool, has_flags: bool) -> Self {
         let stats_part = if stats == StatsMode::Off { 0.0 } else { 1.0 };
         let step = (!fixed_frequency).then_some(0);
         Self {
             share,
             stats,
+            has_flags,
             step,
             step_changed: false,
             run_rate: 0.0,
             stats_part,
             reported_part: stats_part,
+            overspent_ns: 0.0,
+            skips_window: false,
+            has_named_churn: false,
             surge_samples: surge_after(0),
             sampling_streak: 0,
             over_streak: 0,
@@ -98,11 +120,16 @@ impl Budget {
         self.frequency_hz().filter(|_| std::mem::take(&mut self.step_changed))
     }
 
+    pub fn new_file(&mut self) {
+        self.has_named_churn = false;
+    }
+
     /// For how much of the next interval statistics are on.
     pub fn stats_window_ns(&self, length_ns: i64) -> i64 {
         match self.stats_part {
             0.0 => 0,
             1.0 => length_ns,
+            _ if self.skips_window => 0,
             part => ((part * length_ns as f64) as i64).max(SHORTEST_WINDOW_NS).min(length_ns / 2),
         }
     }
@@ -146,29 +173,66 @@ impl Budget {
         let length = usage.length_ns.max(1) as f64;
         // All of these are in CPUs.
         let allowed = self.share * usage.cpus as f64;
-        let sampling = (usage.process_ns as f64 + usage.samples as f64 * SAMPLE_COST_NS) / length;
+        let samples = (usage.samples + usage.lost_samples) as f64;
+        let sampling = (usage.process_ns as f64 + samples * SAMPLE_COST_NS) / length;
         let total =
             sampling + (usage.stats.runs as f64 * RUN_COST_NS + usage.spans_ns as f64) / length;
         let for_stats = (allowed - sampling).clamp(allowed / 10.0, allowed / 2.0);
         let stats = self.plan_stats(usage.stats, for_stats, busiest_share(usage.in_bpf));
         self.surge_samples = surge_after(usage.in_bpf.all);
-        let frequency = self.plan_frequency(sampling, allowed);
+        self.pay_for_windows(usage);
+        let loads_per_second = usage.churn.loads as f64 / length * SECOND as f64;
+        let churn = (loads_per_second >= CHURN_PER_SECOND)
+            .then(|| format!("programs were being loaded {loads_per_second:.0} times a second"));
+        let is_losing = usage.lost_samples as f64 > samples * TOLERABLE_LOSS;
+        let frequency = self.plan_frequency(sampling, allowed, is_losing, churn.as_deref());
+        let programs = self.name_churn(usage.churn, churn.as_deref());
         let adjusted = stats.is_some() || self.sampling_streak > 0 || frequency.is_some();
         self.over_streak = match self.over_streak {
             PATIENCE.. => PATIENCE + 1,
             streak if total > allowed * 1.2 && !adjusted => streak + 1,
             _ => 0,
         };
+        let cause = match (&churn, self.has_flags) {
+            (Some(churn), true) => format!("{churn}, and what flags asked for is kept"),
+            (Some(churn), false) => churn.clone(),
+            (None, true) => "what flags asked for is kept".into(),
+            (None, false) => "it has no setting left to lower".into(),
+        };
         let exceeded = (self.over_streak == PATIENCE).then(|| Decision {
             setting: "budget",
             value: "exceeded".into(),
             reason: format!(
-                "the recorder costs about {:.1}% of the host's CPU, over its budget of {}%; what flags asked for is kept",
+                "the recorder costs about {:.1}% of the host's CPU, over its budget of {}%; {cause}",
                 total / usage.cpus as f64 * 100.0,
                 (self.share * 1e6).round() / 1e4,
             ),
         });
-        [stats, frequency, exceeded].into_iter().flatten().collect()
+        [stats, programs, frequency, exceeded].into_iter().flatten().collect()
+    }
+
+    /// A window cannot be shorter than it takes to switch statistics and read every program twice,
+    /// which on a large host is longer than planned. Later intervals make up for that.
+    fn pay_for_windows(&mut self, usage: &Usage) {
+        let Measured { duration_ns, runs, windows_ns } = usage.stats;
+        let spent_ns = runs as f64 / duration_ns.max(1) as f64 * windows_ns as f64 * RUN_COST_NS;
+        let host = self.share * usage.cpus as f64 / 2.0;
+        let allowed = busiest_share(usage.in_bpf).map_or(host, |part| host.min(self.share / part));
+        self.overspent_ns =
+            (self.overspent_ns + spent_ns - allowed * usage.length_ns as f64).max(0.0);
+        self.skips_window = self.overspent_ns > allowed * SAVING_NS;
+    }
+
+    fn name_churn(&mut self, churn: Churn, rate: Option<&str>) -> Option<Decision> {
+        (churn.skipped > 0 && !std::mem::replace(&mut self.has_named_churn, true)).then(|| Decision {
+            setting: "programs",
+            value: "names only".into(),
+            reason: format!(
+                "{}, which is too often to copy each within the budget, so brief ones keep their \
+                 names and samples but have no code, lines or maps; a higher --budget copies more",
+                rate.unwrap_or("programs were being loaded without a pause")
+            ),
+        })
     }
 
     /// The plan for the first interval, from a glimpse taken before it.
@@ -216,36 +280,43 @@ impl Budget {
         })
     }
 
-    fn plan_frequency(&mut self, sampling: f64, allowed: f64) -> Option<Decision> {
+    fn plan_frequency(
+        &mut self,
+        sampling: f64,
+        allowed: f64,
+        is_losing: bool,
+        churn: Option<&str>,
+    ) -> Option<Decision> {
         let step = self.step?;
         self.sampling_streak = match self.sampling_streak {
-            streak if sampling > allowed && step + 1 < FREQUENCIES.len() => streak.max(0) + 1,
-            streak if sampling < allowed / 4.0 && step > 0 => streak.min(0) - 1,
+            streak if (sampling > allowed || is_losing) && step + 1 < FREQUENCIES.len() => {
+                streak.max(0) + 1
+            }
+            streak if sampling < allowed / 4.0 && !is_losing && step > 0 => streak.min(0) - 1,
             _ => 0,
         };
         let (step, reason) = match self.sampling_streak {
-            PATIENCE => (
-                step + 1,
-                "sampling cost more than the budget, so its frequency was lowered; -F fixes it",
-            ),
+            PATIENCE => {
+                let cause = match churn {
+                    _ if sampling <= allowed => "samples were being lost".into(),
+                    Some(churn) => format!("{churn}, which left too little of the budget"),
+                    None => "sampling cost more than the budget".into(),
+                };
+                (step + 1, format!("{cause}, so the frequency was lowered; -F fixes it"))
+            }
             streak if streak == -10 * PATIENCE => {
-                (step - 1, "there is room in the budget to sample faster again")
+                (step - 1, "there is room in the budget to sample faster again".into())
             }
             _ => return None,
         };
         (self.step, self.step_changed, self.sampling_streak) = (Some(step), true, 0);
-        Some(Decision {
-            setting: "frequency",
-            value: FREQUENCIES[step].to_string(),
-            reason: reason.into(),
-        })
+        Some(Decision { setting: "frequency", value: FREQUENCIES[step].to_string(), reason })
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::kernel::clock::SECOND;
 
     /// Reviews some seconds of two CPUs, and returns the settings that changed.
     fn run(budget: &mut Budget, seconds: usize, runs_per_second: u64) -> Vec<&'static str> {
@@ -265,10 +336,11 @@ mod tests {
             let stats = Measured {
                 duration_ns,
                 runs: runs_per_second * duration_ns as u64 / SECOND as u64,
+                windows_ns: 0,
             };
             let samples = cpus as u64 * budget.frequency_hz().unwrap_or(20_000);
-            let (length_ns, process_ns, spans_ns) = (SECOND, 0, 0);
-            let usage = Usage { length_ns, cpus, process_ns, samples, in_bpf, stats, spans_ns };
+            let usage =
+                Usage { length_ns: SECOND, cpus, samples, in_bpf, stats, ..Usage::default() };
             settings.extend(budget.review(&usage).into_iter().map(|decision| decision.setting));
         }
         settings
@@ -276,7 +348,7 @@ mod tests {
 
     #[test]
     fn statistics_keep_to_their_part_of_the_budget_and_come_back_when_the_load_ends() {
-        let mut budget = Budget::new(0.01, StatsMode::Auto, false);
+        let mut budget = Budget::new(0.01, StatsMode::Auto, false, false);
         assert!(run(&mut budget, 5, 50_000).is_empty());
         assert_eq!(budget.stats_window_ns(SECOND), SECOND);
         // Ten million runs at 100 ns are one CPU; 0.3% of that is 3 ms a second.
@@ -289,7 +361,7 @@ mod tests {
     #[test]
     fn one_cpu_does_not_pay_the_budget_of_a_large_host() {
         let window_ms = |on_busiest_cpu| {
-            let mut budget = Budget::new(0.01, StatsMode::Auto, false);
+            let mut budget = Budget::new(0.01, StatsMode::Auto, false, false);
             run_on(&mut budget, 3, 1_000_000, 64, BpfSamples { all: 640, on_busiest_cpu });
             (budget.stats_window_ns(SECOND) as f64 / MILLISECOND as f64).round()
         };
@@ -299,25 +371,82 @@ mod tests {
 
     #[test]
     fn a_surge_ends_the_interval_only_once_it_has_spent_the_allowance() {
-        let mut budget = Budget::new(0.01, StatsMode::Auto, false);
+        let mut budget = Budget::new(0.01, StatsMode::Auto, false, false);
         let on_one = |all| BpfSamples { all, on_busiest_cpu: all };
         assert!(!budget.suspects_surge(on_one(5)) && budget.suspects_surge(on_one(40)));
         assert!(!budget.confirm_surge(20_000, on_one(40), 2, SECOND));
         assert!(!budget.suspects_surge(on_one(80)) && budget.suspects_surge(on_one(90)));
         assert!(budget.confirm_surge(45_000, on_one(90), 2, SECOND));
-        assert!(!Budget::new(0.01, StatsMode::Always, false).suspects_surge(on_one(1000)));
+        assert!(!Budget::new(0.01, StatsMode::Always, false, false).suspects_surge(on_one(1000)));
     }
 
     #[test]
     fn the_default_frequency_falls_until_it_fits() {
-        let mut budget = Budget::new(0.0015, StatsMode::Off, false);
+        let mut budget = Budget::new(0.0015, StatsMode::Off, false, false);
         assert_eq!(run(&mut budget, 60, 0), ["frequency", "frequency"]);
         assert_eq!(budget.frequency_hz(), Some(251));
     }
 
     #[test]
+    fn windows_with_long_edges_are_fewer() {
+        // 256 CPUs spend a quarter of their time on what statistics add, and may spend 0.5%.
+        let spent_pct = |edges_ns: i64| {
+            let (mut budget, mut on_ns) = (Budget::new(0.01, StatsMode::Auto, true, false), 0);
+            let rate = 256.0 * 0.25 / RUN_COST_NS;
+            for second in 0..1000 {
+                let duration_ns = budget.stats_window_ns(SECOND);
+                let windows_ns =
+                    if second == 0 || duration_ns == 0 { 0 } else { duration_ns + edges_ns };
+                let stats =
+                    Measured { duration_ns, runs: (rate * duration_ns as f64) as u64, windows_ns };
+                let in_bpf = BpfSamples { all: 25_600, on_busiest_cpu: 100 };
+                budget.review(&Usage {
+                    length_ns: SECOND,
+                    cpus: 256,
+                    in_bpf,
+                    stats,
+                    ..Usage::default()
+                });
+                on_ns += windows_ns;
+            }
+            on_ns as f64 / (1000 * SECOND) as f64 * 25.0
+        };
+        // Without edges, the limit for each single CPU is the lower one.
+        let spent = [0, 100 * MILLISECOND].map(spent_pct);
+        assert_eq!(spent.map(|pct| (pct * 10.0).round()), [3.0, 5.0], "{spent:?}");
+    }
+
+    /// The reasons given in some seconds of two CPUs that are all like this.
+    fn reasons(fixed_frequency: bool, usage: Usage) -> Vec<String> {
+        let mut budget = Budget::new(0.01, StatsMode::Off, fixed_frequency, false);
+        let usage = Usage { length_ns: SECOND, cpus: 2, ..usage };
+        (0..4).flat_map(|_| budget.review(&usage)).map(|decision| decision.reason).collect()
+    }
+
+    #[test]
+    fn lost_samples_cost_as_much_as_others_and_lower_the_frequency() {
+        let usage = |samples, lost_samples| Usage { samples, lost_samples, ..Usage::default() };
+        assert!(reasons(false, usage(2000, 0)).is_empty());
+        assert!(reasons(false, usage(1500, 500))[0].starts_with("samples were being lost"));
+        assert!(reasons(true, usage(2000, 18_000))[0].contains("about 5.0%"));
+    }
+
+    #[test]
+    fn churn_is_named_and_flags_that_were_not_given_are_not() {
+        let usage = |loads| Usage {
+            process_ns: SECOND / 2,
+            churn: Churn { loads, skipped: loads },
+            ..Usage::default()
+        };
+        let said = [reasons(false, usage(200)), reasons(true, usage(200))].concat();
+        assert_eq!(said.len(), 4);
+        assert!(said.iter().all(|reason| reason.contains("loaded 200 times a second")), "{said:?}");
+        assert!(reasons(true, usage(0))[0].ends_with("no setting left to lower"));
+    }
+
+    #[test]
     fn what_flags_asked_for_is_kept_with_one_warning() {
-        let mut budget = Budget::new(0.01, StatsMode::Always, true);
+        let mut budget = Budget::new(0.01, StatsMode::Always, true, true);
         assert_eq!(run(&mut budget, 60, 10_000_000), ["budget"]);
         assert_eq!((budget.stats_window_ns(SECOND), budget.frequency_hz()), (SECOND, None));
     }

@@ -2,6 +2,7 @@
 //! unloads interleaved with samples, then whatever refers to those.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use brr_format::tables::{Health, Interval};
@@ -20,6 +21,7 @@ use crate::{cli, events};
 
 /// Often enough to find most threads in `/proc` before they exit.
 const POLL_NS: i64 = 500 * clock::MILLISECOND;
+const SETTLING_STEP: Duration = Duration::from_millis(1);
 
 pub struct Capture {
     pub sink: Sink,
@@ -29,9 +31,8 @@ pub struct Capture {
     attachments: Attachments,
     threads: Threads,
     others: Vec<Box<dyn Source>>,
-    waiter: Arc<Waiter>,
     online: Vec<u32>,
-    /// `-C`.
+    /// The CPUs to cover, unless that is all of them.
     wanted_cpus: Option<Vec<u32>>,
     pub interval_start_ns: i64,
     /// Our CPU time and the samples taken, at the interval's start.
@@ -48,22 +49,24 @@ impl Capture {
     ) -> Result<Self> {
         let sampled = events::choose(&args.events, &scope.cpus, missing)?;
         scope.sampled = sampled.iter().map(|sampled| sampled.event.clone()).collect();
-        let frequency_hz = frequency(args.frequency, missing)?;
+        let frequency_hz =
+            if sampled.is_empty() { FREQUENCIES[0] } else { frequency(args.frequency, missing)? };
         let counted = args.counters.events()?;
         let mut others = spans::arm(&args.spans, &counted, scope, missing)?;
         let own = crate::sources::attachments::own_programs();
 
         // Notices come first, so that no program falls between them and the scan.
         let online = cpus::online()?;
+        let budget_cpus = args.budget * online.len() as f64;
         let attachments = Attachments::start(waiter.clone())?;
-        let watcher = Watcher::start(&online, waiter.clone(), attachments.on_load())?;
-        let tally =
+        let watcher = Watcher::start(&online, budget_cpus, waiter.clone(), attachments.on_load())?;
+        let mut tally =
             Tally::new(Symbols::new(Kallsyms::read()?), Stacks::new(args.keep_all), &scope.pids);
         let mut programs = Programs::new(watcher, scope.programs.clone(), own);
-        programs.scan()?;
-        let (mut sink, mut threads) = (Sink::default(), Threads::new());
-        threads.cover(&online, waiter)?;
-        let mut sampler = Sampler::new(sampled, frequency_hz, tally, waiter.clone());
+        let (mut sink, mut threads) = (Sink::default(), Threads::start()?);
+        programs.take_stock(&mut tally.symbols, &mut sink.rows)?;
+        threads.cover(&online)?;
+        let mut sampler = Sampler::new(sampled, frequency_hz, tally, waiter.clone())?;
         sampler.cover(&scope.cpus, &mut sink)?;
         // Last, because its defaults make do with the descriptors that are left.
         others.extend(counters::arm(&counted, args.spans.any(), scope, missing)?);
@@ -75,9 +78,8 @@ impl Capture {
             attachments,
             threads,
             others,
-            waiter: waiter.clone(),
             online,
-            wanted_cpus: args.cpus.clone().map(|cpus| cpus.0),
+            wanted_cpus: scope.some_cpus.then(|| scope.cpus.clone()),
             interval_start_ns: 0,
             process_ns: 0,
             samples: 0,
@@ -111,8 +113,9 @@ impl Capture {
             self.programs.apply_next_change(&mut self.sampler.tally.symbols, &mut self.sink.rows);
         }
         self.sampler.drain(now_ns, &mut self.sink);
+        self.programs.apply_copies(&mut self.sampler.tally.symbols, &mut self.sink.rows);
         self.attachments.add_rows(&mut self.programs, &mut self.sink.rows);
-        self.threads.poll(now_ns, &self.sink);
+        self.threads.poll(&mut self.sink);
         Ok(now_ns)
     }
 
@@ -120,6 +123,9 @@ impl Capture {
     pub fn poll(&mut self) -> Result<i64> {
         let now_ns = self.catch_up()?;
         self.others.iter_mut().try_for_each(|source| source.poll(&mut self.sink))?;
+        if self.programs.has_copies() {
+            return Ok(now_ns);
+        }
         let periods =
             self.others.iter().filter_map(|source| source.poll_period()).map(clock::nanoseconds);
         Ok(now_ns + periods.fold(POLL_NS, i64::min))
@@ -127,9 +133,10 @@ impl Capture {
 
     /// Switching patches code on every CPU, which is our cost, so it falls inside the window.
     pub fn switch_stats_on(&mut self) -> Result<()> {
-        self.catch_up()?;
+        self.programs.listen()?;
+        let time_ns = clock::now_ns();
         self.stats.switch_on()?;
-        self.sampler.tally.stats_on = true;
+        self.sampler.stats_switched(time_ns, true);
         self.others.iter_mut().for_each(|source| source.stats_switched(true));
         self.stats.take_baseline(&self.programs);
         Ok(())
@@ -137,14 +144,13 @@ impl Capture {
 
     /// With `keep`, what was measured goes into the current interval.
     pub fn switch_stats_off(&mut self, keep: bool) -> Result<()> {
-        self.catch_up()?;
         if keep {
-            self.stats.measure(&self.programs);
+            self.programs.listen()?;
+            self.stats.close_window(&self.programs);
         }
         self.stats.switch_off();
+        self.sampler.stats_switched(clock::now_ns(), false);
         self.others.iter_mut().for_each(|source| source.stats_switched(false));
-        self.catch_up()?;
-        self.sampler.tally.stats_on = false;
         Ok(())
     }
 
@@ -158,7 +164,7 @@ impl Capture {
         if self.stats.is_on() {
             self.stats.measure(&self.programs);
         }
-        let mut stats = self.stats.take(Some(&mut self.sink));
+        let mut stats = self.stats.take(&self.programs, Some(&mut self.sink));
         let throughout = self.stats.is_on_since(start_ns);
         stats.duration_ns = if throughout { length_ns } else { stats.duration_ns.min(length_ns) };
         self.others.iter_mut().try_for_each(|source| source.close_interval(&mut self.sink))?;
@@ -167,9 +173,8 @@ impl Capture {
         if last {
             self.stats.switch_off();
             self.sampler.stop()?;
-            self.attachments.finish();
-            self.attachments.add_rows(&mut self.programs, &mut self.sink.rows);
         }
+        self.programs.watcher.end_interval();
         self.threads.close_interval(start_ns, &mut self.sink);
         self.programs.forget_unloaded(end_ns, &mut self.sampler.tally.symbols);
 
@@ -188,6 +193,8 @@ impl Capture {
             // Starting up is a cost that no adjustment would win back.
             process_ns: if interval_id == 0 { 0 } else { health.cpu_ns },
             samples: samples - std::mem::replace(&mut self.samples, samples),
+            lost_samples: health.lost_samples as u64,
+            churn: std::mem::take(&mut self.programs.churn),
             in_bpf,
             stats,
             spans_ns: self.others.iter().map(|source| source.kernel_cost_ns()).sum(),
@@ -204,6 +211,39 @@ impl Capture {
         Ok((health, usage))
     }
 
+    /// Readies the rows for a commit, just after an interval has ended. Other threads owe some of
+    /// them, and are waited for unless that would lose samples. What comes late joins the next commit.
+    pub fn settle(&mut self, patience_ns: i64) -> Result<()> {
+        let deadline_ns = clock::now_ns() + patience_ns;
+        loop {
+            let (symbols, rows) = (&mut self.sampler.tally.symbols, &mut self.sink.rows);
+            self.programs.listen()?;
+            self.programs.apply_copies(symbols, rows);
+            self.threads.add_rows(rows);
+            if self.programs.are_all_described() && self.threads.are_all_named()
+                || clock::now_ns() >= deadline_ns
+                || self.sampler.is_nearly_full()
+            {
+                break;
+            }
+            std::thread::sleep(SETTLING_STEP);
+        }
+        self.programs.declare_functions(&self.sampler.tally.symbols, &mut self.sink.rows);
+        self.attachments.add_rows(&mut self.programs, &mut self.sink.rows);
+        Ok(())
+    }
+
+    /// Waits for the last survey.
+    pub fn finish_survey(&mut self) {
+        self.attachments.finish();
+        self.attachments.add_rows(&mut self.programs, &mut self.sink.rows);
+    }
+
+    /// Adds what the file still lacks, as far as it is known.
+    pub fn end_file(&mut self) {
+        self.programs.describe_all(&self.sampler.tally.symbols, &mut self.sink.rows);
+    }
+
     /// Opens the events again where CPUs came or went. Returns how many are online if so.
     pub fn follow_cpus(&mut self) -> Result<Option<usize>> {
         let online = cpus::online()?;
@@ -216,7 +256,7 @@ impl Capture {
             self.programs.watcher.cover(&self.online)?;
             self.programs.scan()?;
             self.catch_up()?;
-            self.threads.cover(&self.online, &self.waiter)?;
+            self.threads.cover(&self.online)?;
             self.sampler.cover(&covered, &mut self.sink)?;
             self.others.iter_mut().try_for_each(|source| source.cpus_changed(&covered))
         };
@@ -248,7 +288,7 @@ impl Capture {
     pub fn new_file(&mut self) {
         self.sampler.new_file();
         self.threads.new_file();
-        self.programs.new_file(&mut self.sampler.tally.symbols, &mut self.sink.rows);
+        self.programs.new_file(&mut self.sampler.tally.symbols);
         self.attachments.new_file(self.interval_start_ns);
         self.attachments.add_rows(&mut self.programs, &mut self.sink.rows);
         self.others.iter_mut().for_each(|source| source.new_file());

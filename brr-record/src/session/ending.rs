@@ -6,7 +6,6 @@ use brr_format::StopReason;
 
 use super::command::Command;
 use super::signals::{Signals, Stop};
-use crate::kernel::waiter::Waiter;
 use crate::kernel::{clock, procfs};
 
 pub struct Ending {
@@ -44,7 +43,7 @@ impl Ending {
 
     /// We end no command of our own accord. A signal that was meant for us is passed on to it, as
     /// it would be by any wrapper; otherwise we wait for it.
-    pub fn exit_code(mut self, waiter: &Waiter) -> ExitCode {
+    pub fn exit_code(mut self) -> ExitCode {
         let Some(mut command) = self.command else { return ExitCode::SUCCESS };
         if self.stop.is_none() && command.status().is_none() {
             say!("waiting for {} to end", command.name);
@@ -56,7 +55,7 @@ impl Ending {
                     say!("{} failed ({status})", command.name);
                     return ExitCode::from(1);
                 }
-                None => waiter.wait_until(clock::now_ns() + clock::SECOND),
+                None => self.signals.idle_for(clock::SECOND),
             }
             self.stop = self.signals.take();
         }
@@ -68,7 +67,7 @@ impl Ending {
             && self.signals.take().is_none()
             && clock::now_ns() < patience_ns
         {
-            waiter.wait_until(patience_ns.min(clock::now_ns() + 50 * clock::MILLISECOND));
+            self.signals.idle_for(50 * clock::MILLISECOND);
         }
         if command.status().is_none() {
             say!("{} is still running, as pid {}", command.name, command.pid());

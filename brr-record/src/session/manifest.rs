@@ -9,10 +9,10 @@ use clap::ValueEnum;
 
 use crate::cli;
 use crate::kernel::{clock, cpus, procfs};
-use crate::sources::Missing;
+use crate::sources::{Missing, Scope};
 
 /// The manifest of a run, yet to be given a file by [`for_file`].
-pub fn for_run(args: &cli::Record, missing: Missing) -> Result<Manifest> {
+pub fn for_run(args: &cli::Record, scope: &Scope, missing: Missing) -> Result<Manifest> {
     Ok(Manifest {
         format_version: brr_format::FORMAT_VERSION,
         tool_version: env!("CARGO_PKG_VERSION").into(),
@@ -30,7 +30,7 @@ pub fn for_run(args: &cli::Record, missing: Missing) -> Result<Manifest> {
             flush_ns: clock::nanoseconds(args.output.flush),
             programs: args.prog.clone(),
             pids: args.pid.clone(),
-            cpus: args.cpus.clone().map(|cpus| cpus.0).unwrap_or_default(),
+            cpus: if scope.some_cpus { scope.cpus.clone() } else { Vec::new() },
         },
         note: args.note.clone(),
         unavailable: missing.0,

@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use brr_format::{Manifest, StopReason};
+use brr_format::{Manifest, Rows, StopReason};
 use rustix::process::{Resource, Rlimit};
 
 use self::budget::{Budget, Decision};
@@ -29,7 +29,7 @@ use self::user::User;
 use crate::cli::{self, StatsMode};
 use crate::kernel::waiter::Waiter;
 use crate::kernel::{clock, cpus, procfs};
-use crate::output::{Destination, Output, Written};
+use crate::output::{Destination, Job, Output, Then, Written};
 use crate::sources::{Missing, Scope, Selection};
 
 /// How long `--stats auto` looks at the programs before it plans the first interval.
@@ -39,9 +39,9 @@ const STALL_PATIENCE_NS: i64 = 10 * clock::SECOND;
 
 pub fn record(args: &cli::Record) -> Result<ExitCode> {
     let mut missing = Missing::default();
-    let mut scope = scope(args)?;
+    let mut scope = scope(args, &mut missing)?;
     crate::check::before_recording(&mut missing)?;
-    let destination = Destination::check(&args.output, clock::unix_ns(clock::now_ns()))?;
+    let mut destination = Destination::check(&args.output, clock::unix_ns(clock::now_ns()))?;
     let user = args.user.as_deref().map(User::find).transpose()?;
     let to_stdout = matches!(destination, Destination::Stdout);
     let hold = || Command::hold(&args.command, user.as_ref(), to_stdout);
@@ -54,16 +54,19 @@ pub fn record(args: &cli::Record) -> Result<ExitCode> {
         Resource::Nofile,
         Rlimit { current: most_files, maximum: most_files },
     );
-    let (signals, waiter) = (Signals::catch()?, Arc::new(Waiter::new()?));
-    waiter.watch(&signals.0)?;
+    let waiter = Arc::new(Waiter::new()?);
+    let signals = Signals::catch(waiter.clone())?;
+    wait_for_reader(&mut destination, &signals)?;
 
     let mut capture = Capture::arm(args, &mut scope, &waiter, &mut missing)?;
+    let target = destination.open(clock::unix_ns(clock::now_ns()))?;
     let (budget, decision) = plan_budget(args, &mut capture, &mut missing)?;
-    let manifest = manifest::for_run(args, missing)?;
+    let manifest = manifest::for_run(args, &scope, missing)?;
     let manifest =
         manifest::for_file(&manifest, capture.start()?, capture.sampler.described_events())?;
     let output = Output::create(
         destination,
+        target,
         &manifest,
         std::mem::take(&mut capture.sink.rows),
         waiter.clone(),
@@ -77,7 +80,10 @@ pub fn record(args: &cli::Record) -> Result<ExitCode> {
     decision.into_iter().for_each(|decision| run.record(decision));
     let released = ending.command.as_mut().map_or(Ok(()), Command::release);
     let outcome = match released {
-        Ok(()) => run.until(&mut ending).and_then(|reason| run.finish(reason)),
+        Ok(()) => {
+            run.output.send(Job { rows: Rows::default(), then: Then::Replace });
+            run.until(&mut ending).and_then(|reason| run.finish(reason))
+        }
         Err(error) => run.finish(StopReason::Error).and(Err(error)),
     };
     status::end_progress();
@@ -86,7 +92,7 @@ pub fn record(args: &cli::Record) -> Result<ExitCode> {
     let Run { capture, output, totals, .. } = run;
     let selected = capture.programs.seen_selected;
     drop(capture);
-    let written = wait_for(output, &mut ending, &waiter)?;
+    let written = wait_for(output, &mut ending)?;
     outcome?;
     if selected == 0 && !args.prog.is_empty() {
         say!(
@@ -95,12 +101,48 @@ pub fn record(args: &cli::Record) -> Result<ExitCode> {
         );
     }
     status::closing_line(&totals, &written);
-    Ok(ending.exit_code(&waiter))
+    Ok(ending.exit_code())
 }
 
-fn scope(args: &cli::Record) -> Result<Scope> {
+/// Nothing is armed for as long as a named pipe has no reader.
+fn wait_for_reader(destination: &mut Destination, signals: &Signals) -> Result<()> {
+    let mut has_said = false;
+    while let Some(pipe) = destination.connect()? {
+        let pipe = pipe.display();
+        ensure!(signals.take().is_none(), "stopped before anything read the pipe {pipe}");
+        if !std::mem::replace(&mut has_said, true) {
+            say!("waiting for something to read the pipe {pipe}");
+        }
+        signals.idle_for(20 * clock::MILLISECOND);
+    }
+    Ok(())
+}
+
+/// The CPUs of `-C`. Without it, those that were set aside with `nohz_full` are not interrupted,
+/// unless a process or a probe was named, which may well run there.
+fn chosen_cpus(args: &cli::Record, online: &[u32], missing: &mut Missing) -> Option<Vec<u32>> {
+    if args.cpus.is_some() || !args.pid.is_empty() || !args.command.is_empty() || args.spans.any() {
+        return args.cpus.clone().map(|cpus| cpus.0);
+    }
+    let tickless = cpus::tickless();
+    let (quiet, others): (Vec<u32>, _) = online.iter().partition(|cpu| tickless.contains(cpu));
+    (!quiet.is_empty() && !others.is_empty()).then(|| {
+        let reason = format!(
+            "{} of the {} CPUs are not sampled, because nohz_full asks that they are not \
+             interrupted. Their runs are still counted. To sample them too, add `-C {}`.",
+            quiet.len(),
+            online.len(),
+            cpus::spell_list(online),
+        );
+        missing.add("isolated CPUs", reason);
+        others
+    })
+}
+
+fn scope(args: &cli::Record, missing: &mut Missing) -> Result<Scope> {
     let online = cpus::online()?;
-    let cpus = args.cpus.clone().map_or_else(|| online.clone(), |cpus| cpus.0);
+    let chosen = chosen_cpus(args, &online, missing);
+    let (some_cpus, cpus) = (chosen.is_some(), chosen.unwrap_or_else(|| online.clone()));
     if let Some(cpu) = cpus.iter().find(|cpu| !online.contains(cpu)) {
         bail!(
             "-C: CPU {cpu} is not online; the host has {} CPUs, up to number {}",
@@ -117,7 +159,7 @@ fn scope(args: &cli::Record) -> Result<Scope> {
     Ok(Scope {
         pids: args.pid.clone(),
         cpus,
-        some_cpus: args.cpus.is_some(),
+        some_cpus,
         command_pid: None,
         all: args.all,
         stats: args.stats != StatsMode::Off,
@@ -132,9 +174,11 @@ fn plan_budget(
     capture: &mut Capture,
     missing: &mut Missing,
 ) -> Result<(Budget, Option<Decision>)> {
-    let fixed_frequency =
-        args.frequency.is_some() || capture.sampler.frequency_hz < budget::FREQUENCIES[0];
-    let budget = |stats| Budget::new(args.budget, stats, fixed_frequency);
+    let fixed_frequency = args.frequency.is_some()
+        || capture.sampler.frequency_hz < budget::FREQUENCIES[0]
+        || !capture.sampler.samples_anything();
+    let has_flags = args.frequency.is_some() || args.stats == StatsMode::Always || args.spans.any();
+    let budget = |stats| Budget::new(args.budget, stats, fixed_frequency, has_flags);
     match args.stats {
         StatsMode::Off => Ok((budget(StatsMode::Off), None)),
         StatsMode::Always => capture.switch_stats_on().map(|()| (budget(StatsMode::Always), None)),
@@ -146,7 +190,8 @@ fn plan_budget(
             std::thread::sleep(GLIMPSE);
             let mut budget = budget(StatsMode::Auto);
             capture.stats.measure(&capture.programs);
-            let decision = budget.preview(capture.stats.take(None), capture.cpu_count());
+            let decision =
+                budget.preview(capture.stats.take(&capture.programs, None), capture.cpu_count());
             if decision.is_some() {
                 capture.switch_stats_off(false)?;
             }
@@ -164,6 +209,11 @@ fn announce(
     user: Option<&User>,
 ) {
     let events: Vec<_> = manifest.events.iter().map(|event| event.name.as_str()).collect();
+    let what = match (events.is_empty(), scope.stats) {
+        (false, _) => events.join(", "),
+        (true, true) => "run counts and times".into(),
+        (true, false) => "without samples".into(),
+    };
     let rate = manifest
         .events
         .iter()
@@ -176,12 +226,7 @@ fn announce(
     };
     let cpus =
         if scope.cpus.len() == 1 { "1 CPU".into() } else { format!("{} CPUs", scope.cpus.len()) };
-    say!(
-        "recording {}{} on {cpus} to {} {until}",
-        events.join(", "),
-        rate.unwrap_or_default(),
-        output.name
-    );
+    say!("recording {what}{} on {cpus} to {} {until}", rate.unwrap_or_default(), output.name);
     for unavailable in &manifest.unavailable {
         say!("warning: {}: {}", unavailable.feature, unavailable.reason);
     }
@@ -195,7 +240,7 @@ fn announce(
 }
 
 /// Waits for the writer, unless it is stalled and we are asked to go.
-fn wait_for(mut output: Output, ending: &mut Ending, waiter: &Waiter) -> Result<Written> {
+fn wait_for(mut output: Output, ending: &mut Ending) -> Result<Written> {
     output.close();
     while !output.has_ended() {
         ending.stop = ending.signals.take().or(ending.stop);
@@ -204,7 +249,7 @@ fn wait_for(mut output: Output, ending: &mut Ending, waiter: &Waiter) -> Result<
             "{} takes no more data; it holds what was written before it stalled",
             output.name
         );
-        waiter.wait_until(clock::now_ns() + 100 * clock::MILLISECOND);
+        ending.signals.idle_for(100 * clock::MILLISECOND);
     }
     output.join()
 }

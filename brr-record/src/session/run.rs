@@ -13,7 +13,7 @@ use super::manifest;
 use super::status::{self, Totals};
 use super::windows::Windows;
 use crate::cli;
-use crate::kernel::clock::{self, SECOND};
+use crate::kernel::clock::{self, MILLISECOND, SECOND};
 use crate::kernel::waiter::Waiter;
 use crate::output::{Job, Output, Then};
 
@@ -21,6 +21,13 @@ use crate::output::{Job, Output, Then};
 const CHUNK_ROWS: usize = 1 << 15;
 /// Samples go sooner, since the writer gathers them into large members.
 const CHUNK_SAMPLES: usize = 6 << 10;
+/// How long a commit waits for the rows that other threads owe, and how long a file's last does.
+const COMMIT_PATIENCE_NS: i64 = 50 * MILLISECOND;
+const FILE_PATIENCE_NS: i64 = 400 * MILLISECOND;
+/// No draining begins this shortly before a window of statistics closes, since it would prolong it.
+const WINDOW_QUIET_NS: i64 = 10 * MILLISECOND;
+/// The adjustments that tell of something that happened, and so concern only their own file.
+const PASSING: [&str; 2] = ["programs", "state"];
 
 pub struct Run<'a> {
     args: &'a cli::Output,
@@ -53,11 +60,13 @@ impl<'a> Run<'a> {
         let flush_ns = clock::nanoseconds(args.flush.min(args.rotate_time.unwrap_or(args.flush)));
         let interval_ns = flush_ns / (flush_ns as u64).div_ceil(SECOND as u64) as i64;
         let start_ns = manifest.start_ns;
+        let totals =
+            Totals { is_sampling: capture.sampler.samples_anything(), ..Totals::default() };
         Self {
             args,
             capture,
             output,
-            totals: Totals::default(),
+            totals,
             budget,
             waiter,
             manifest,
@@ -80,10 +89,16 @@ impl<'a> Run<'a> {
             if self.output.has_ended() {
                 return Ok(StopReason::Error);
             }
-            if self.output.is_busy() && self.is_backed_up() {
+            if ending.signals.wants_suspension() {
+                self.suspend(ending)?;
+                continue;
+            }
+            self.switch_stats()?;
+            let closes_soon = self.windows.is_open()
+                && self.windows.next_switch_ns() - clock::now_ns() < WINDOW_QUIET_NS;
+            if closes_soon || self.output.is_busy() && self.is_backed_up() {
                 // Nothing is taken from the kernel, which counts what it drops. The interval just
                 // gets longer.
-                self.switch_stats()?;
                 self.waiter.wait_until(self.windows.next_switch_ns().min(ending.deadline_ns));
                 continue;
             }
@@ -94,9 +109,9 @@ impl<'a> Run<'a> {
             self.switch_stats()?;
             if clock::now_ns() >= self.interval_due_ns || self.has_surged() {
                 self.close_interval(false)?;
+                self.plan_interval(ending)?;
                 self.flush()?;
                 self.adjust()?;
-                self.plan_interval(ending)?;
             } else if !self.output.is_busy() {
                 self.send_early();
             }
@@ -105,11 +120,38 @@ impl<'a> Run<'a> {
         }
     }
 
+    /// Obeys Ctrl-Z. Statistics slow every program, so they are off meanwhile, in an interval of its
+    /// own. What was measured before is committed, since we may never be continued.
+    fn suspend(&mut self, ending: &Ending) -> Result<()> {
+        self.close_interval(false)?;
+        if self.capture.stats.is_on() {
+            self.capture.switch_stats_off(false)?;
+        }
+        self.commit()?;
+        let began_ns = clock::now_ns();
+        while self.output.is_busy() && clock::now_ns() - began_ns < FILE_PATIENCE_NS {
+            self.waiter.wait_until(began_ns + FILE_PATIENCE_NS);
+        }
+        ending.signals.suspend();
+        self.close_interval(false)?;
+        let reason = format!(
+            "the recorder was suspended for {:.1} s, in which it counted no runs and may have lost \
+             samples",
+            (clock::now_ns() - began_ns) as f64 / 1e9
+        );
+        self.record(Decision { setting: "state", value: "resumed".into(), reason });
+        self.plan_interval(ending)
+    }
+
     /// Whether a load has begun that statistics must not go on slowing. The interval then ends
     /// early, so that its counts stay exact and only those of later ones are scaled.
     fn has_surged(&mut self) -> bool {
         let (in_bpf, cpus) = (self.capture.sampler.tally.in_bpf(), self.capture.cpu_count());
-        self.budget.suspects_surge(in_bpf) && {
+        // Where nothing is sampled, only the runs themselves can tell.
+        let is_due = !self.totals.is_sampling
+            && self.budget.watches_for_surge()
+            && self.capture.stats.is_read_affordable();
+        (is_due || self.budget.suspects_surge(in_bpf)) && {
             self.capture.stats.measure(&self.capture.programs);
             self.budget.confirm_surge(self.capture.stats.runs(), in_bpf, cpus, self.interval_ns)
         }
@@ -242,6 +284,8 @@ impl<'a> Run<'a> {
             return Ok(());
         }
         if rotate {
+            self.capture.settle(FILE_PATIENCE_NS)?;
+            self.capture.end_file();
             self.manifest = manifest::for_file(
                 &self.manifest,
                 end_ns,
@@ -249,16 +293,29 @@ impl<'a> Run<'a> {
             )?;
             self.send(Then::Rotate { next: Box::new(self.manifest.clone()) });
             self.capture.new_file();
-            self.capture.sink.rows.of().extend(self.adjustments.iter().cloned());
+            self.budget.new_file();
+            let lasting = self.adjustments.iter().filter(|row| !PASSING.contains(&&*row.setting));
+            self.capture.sink.rows.of().extend(lasting.cloned());
         }
-        self.send(Then::Commit { end_ns });
-        self.flushed_ns = end_ns;
+        self.commit()
+    }
+
+    /// An interval has just ended.
+    fn commit(&mut self) -> Result<()> {
+        self.capture.settle(COMMIT_PATIENCE_NS)?;
+        self.flushed_ns = self.capture.interval_start_ns;
+        self.send(Then::Commit { end_ns: self.flushed_ns });
         Ok(())
     }
 
-    /// Stops measuring, and hands the writer its last rows.
+    /// Stops measuring. The measurements are committed before anything slow is waited for.
     pub fn finish(&mut self, reason: StopReason) -> Result<()> {
         self.close_interval(true)?;
+        self.commit()?;
+        let patient_until_ns = clock::now_ns() + FILE_PATIENCE_NS;
+        self.capture.finish_survey();
+        self.capture.settle(patient_until_ns - clock::now_ns())?;
+        self.capture.end_file();
         self.send(Then::Finish { end_ns: self.capture.interval_start_ns, reason });
         Ok(())
     }

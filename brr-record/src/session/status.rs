@@ -19,6 +19,7 @@ static LINE: LazyLock<ProgressBar> = LazyLock::new(|| {
 
 #[derive(Default)]
 pub struct Totals {
+    pub is_sampling: bool,
     pub elapsed_ns: i64,
     pub samples: u64,
     pub bpf_samples: u64,
@@ -74,6 +75,9 @@ impl Totals {
             [self.programs, self.samples, self.bpf_samples, self.lost_samples, self.throttles]
                 .map(HumanCount);
         let plural = if self.programs == 1 { "" } else { "s" };
+        if !self.is_sampling {
+            return format!("{programs} program{plural}");
+        }
         format!(
             "{programs} program{plural}, {samples} samples ({bpf} with BPF), {lost} lost, throttled {throttles} times"
         )

@@ -82,9 +82,9 @@ pub struct Sink {
 pub struct Scope {
     /// `-p`; empty for all processes.
     pub pids: Vec<u32>,
-    /// The online CPUs, or those of `-C`.
+    /// Those of `-C`, or the online CPUs but for any that are to be left undisturbed.
     pub cpus: Vec<u32>,
-    /// Whether `-C` was given.
+    /// Whether that is a choice among the host's CPUs.
     pub some_cpus: bool,
     /// The process of `-- COMMAND`, forked and held before its `exec`.
     pub command_pid: Option<u32>,

@@ -21,6 +21,8 @@ pub struct Stats {
     /// The kernel's totals may predate us. A program that has no entry was loaded since.
     baseline: FxHashMap<u32, Totals>,
     baseline_ns: i64,
+    /// How long it took to read the baseline.
+    reading_ns: i64,
     enabled_ns: i64,
     counted: BTreeMap<u32, Totals>,
     measured: Measured,
@@ -31,6 +33,9 @@ pub struct Stats {
 pub struct Measured {
     pub duration_ns: i64,
     pub runs: u64,
+    /// For how long they were on in windows that have closed. Switching them, and reading every
+    /// program at both ends, make that longer than the time that was measured.
+    pub windows_ns: i64,
 }
 
 /// Also of the programs that `--prog` leaves out: dispatch that hooks share is split by their runs.
@@ -73,14 +78,30 @@ impl Stats {
     pub fn measure(&mut self, programs: &Programs) {
         let now_ns = clock::now_ns();
         self.measured.duration_ns += now_ns - std::mem::replace(&mut self.baseline_ns, now_ns);
+        let mut earlier = std::mem::take(&mut self.baseline);
         for (id, totals) in read(programs) {
-            let before = self.baseline.insert(id, totals).unwrap_or_default();
+            self.baseline.insert(id, totals);
+            let before = earlier.remove(&id).unwrap_or_default();
             let delta = [0, 1, 2].map(|i| totals[i].saturating_sub(before[i]));
             self.measured.runs += delta[0];
             let sums = self.counted.entry(id).or_default();
             *sums = [0, 1, 2].map(|i| sums[i] + delta[i]);
         }
-        self.baseline.retain(|&id, _| programs.is_known(id.into()));
+        // A program may have been passed over only because we were out of descriptors.
+        self.baseline.extend(earlier.into_iter().filter(|&(id, _)| programs.is_known(id.into())));
+        self.reading_ns = clock::now_ns() - now_ns;
+    }
+
+    /// Measures, and switches statistics off again.
+    pub fn close_window(&mut self, programs: &Programs) {
+        self.measure(programs);
+        self.switch_off();
+        self.measured.windows_ns += clock::now_ns() - self.enabled_ns;
+    }
+
+    /// Whether measuring now, and as often from now on, would take a negligible part of one CPU.
+    pub fn is_read_affordable(&self) -> bool {
+        clock::now_ns() - self.baseline_ns > (1000 * self.reading_ns).max(10 * clock::MILLISECOND)
     }
 
     /// The runs that [`Stats::take`] would give now.
@@ -88,10 +109,15 @@ impl Stats {
         self.measured.runs
     }
 
-    /// What was measured since this was last called. Its rows go to `sink`, if there is one.
-    pub fn take(&mut self, sink: Option<&mut Sink>) -> Measured {
-        let counted = std::mem::take(&mut self.counted);
+    /// What was measured since this was last called. Its rows go to `sink`, if there is one; those
+    /// of a program that was loaded after the interval's end wait for the next.
+    pub fn take(&mut self, programs: &Programs, sink: Option<&mut Sink>) -> Measured {
+        let counted = std::mem::take(&mut self.counted).into_iter();
         if let Some(Sink { interval_id, rows, .. }) = sink {
+            let (counted, early): (BTreeMap<_, _>, _) =
+                counted.partition(|&(id, _)| programs.is_known(id.into()));
+            self.counted = early;
+            self.counted.retain(|id, _| self.baseline.contains_key(id));
             rows.of().extend(counted.into_iter().map(|(id, sums)| {
                 let [runs, run_ns, recursion_misses] = sums.map(|sum| sum as i64);
                 ProgramStats {

@@ -1,210 +1,265 @@
-//! Hears of loads and unloads at once, on a thread that does nothing else, and copies each new
-//! program before it can go away.
+//! Hears of loads at once, on a thread that does nothing else, and copies each new program before it
+//! can go away. No lock is held meanwhile, so the thread that drains the samples never waits for it.
+//!
+//! When copying has used up its allowance, notices are read in batches, and a program is copied only
+//! if it is still there when the interval ends.
 
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use rustc_hash::FxHashMap;
 
-use super::dump::{self, Dump, Subprogram};
+use super::allowance::{Allowance, Claim};
+use super::dump::Dump;
+use super::notices::{Change, Notices};
 use crate::kernel::btf::BtfCache;
-use crate::kernel::perf_record::Body;
-use crate::kernel::ring::Ring;
 use crate::kernel::waiter::Waiter;
-use crate::kernel::{c_text, clock, procfs};
+use crate::kernel::{clock, procfs};
 
-const RING_BYTES: usize = 32 << 10;
-/// When nobody takes the changes, because the output is stalled, more than this are lost.
-const QUEUE_BYTES: usize = 16 << 20;
+/// Copying pauses while this much is waiting to be taken, and the session is woken well before.
+const MOST_WAITING_BYTES: usize = 16 << 20;
+const WAKING_BYTES: usize = 256 << 10;
+/// The pause between batches is chosen, within these bounds, for a batch of this many loads, which
+/// the smallest ring holds.
+const BATCH_LOADS: u32 = 25;
+const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
-pub enum Change {
-    Load {
-        dump: Box<Dump>,
-        loader: Option<(u32, Option<String>)>,
-    },
-    Unload {
-        id: u32,
-    },
-    /// A trampoline or other generated code.
-    Code {
-        address: u64,
-        bytes: u32,
-        name: String,
-    },
-    CodeGone {
-        address: u64,
-    },
+/// What came of one wish for a copy.
+pub struct Outcome {
+    pub id: u32,
+    /// When it was tried.
+    pub time_ns: i64,
+    /// `None` when the program was gone, or the allowance did not cover it.
+    pub dump: Option<Dump>,
+    /// Whether it had to wait for the allowance.
+    pub was_put_off: bool,
+    /// The process that was seen loading it, and its name.
+    pub loader: Option<(u32, Option<String>)>,
 }
 
-#[derive(Default)]
-pub struct Changes {
-    /// With their times, in no order.
-    pub list: Vec<(i64, Change)>,
-    pub lost: u64,
-    bytes: usize,
+struct Wish {
+    id: u32,
+    was_put_off: bool,
+    loader: Option<(u32, Option<String>)>,
 }
 
-/// A record of a ring, owned, so that those of all CPUs can be put in order.
-enum Notice {
-    Function(Subprogram),
-    Load { id: u32, tag: [u8; 8] },
-    Ready(Change),
-}
-
-#[derive(Default)]
 struct State {
-    rings: Vec<Ring>,
-    /// By loading thread: a program's functions are announced just before the program is.
-    functions: FxHashMap<u32, Vec<Subprogram>>,
-    changes: Changes,
+    notices: Notices,
+    /// Programs, and the processes that loaded them, whose names are yet to be looked up.
+    heard: Vec<(u32, u32)>,
+    /// By claim, each in the order of its coming.
+    wishes: [VecDeque<Wish>; 3],
+    /// Whether those that were heard of are lasting too.
+    interval_ended: bool,
+    outcomes: Vec<Outcome>,
+    outcome_bytes: usize,
+    allowance: Allowance,
     stopped: bool,
 }
 
 struct Shared {
     state: Mutex<State>,
     waiter: Waiter,
-    on_load: Box<dyn Fn(u32) + Send + Sync>,
 }
 
-pub struct Watcher(Arc<Shared>);
+pub struct Watcher {
+    shared: Arc<Shared>,
+    thread: std::thread::Thread,
+}
+
+pub struct News {
+    /// With their times, in no order.
+    pub changes: Vec<(i64, Change)>,
+    pub lost_notices: u64,
+    pub outcomes: Vec<Outcome>,
+}
 
 impl Watcher {
-    /// `cpus` are all online CPUs, since a load can happen on any. `on_load` hears at once of each
-    /// loading process, and `session` is woken to take the changes.
+    /// `cpus` are all online CPUs, since a load can happen on any, and `budget` is in CPUs. `on_load`
+    /// hears of each loading process, and `session` is woken when many copies are waiting.
     pub fn start(
         cpus: &[u32],
+        budget: f64,
         session: Arc<Waiter>,
         on_load: impl Fn(u32) + Send + Sync + 'static,
     ) -> Result<Self> {
-        let shared =
-            Shared { state: Mutex::default(), waiter: Waiter::new()?, on_load: Box::new(on_load) };
-        let watcher = Self(Arc::new(shared));
-        watcher.cover(cpus)?;
-        let shared = watcher.0.clone();
-        std::thread::Builder::new().name("brr-watch".into()).spawn(move || {
-            // On a busy host, waiting for our turn could take longer than a program lives.
-            let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), -15);
-            loop {
-                shared.waiter.wait_until(i64::MAX);
-                if shared.read().stopped {
-                    break;
-                }
-                session.wake();
-            }
-        })?;
-        Ok(watcher)
+        let (mut notices, waiter) = (Notices::default(), Waiter::new()?);
+        notices.cover(cpus, &waiter)?;
+        let state = State {
+            notices,
+            heard: Vec::new(),
+            wishes: Default::default(),
+            interval_ended: false,
+            outcomes: Vec::new(),
+            outcome_bytes: 0,
+            allowance: Allowance::new(budget, clock::now_ns()),
+            stopped: false,
+        };
+        let shared = Arc::new(Shared { state: Mutex::new(state), waiter });
+        let theirs = shared.clone();
+        let work = move || theirs.watch(&session, &on_load);
+        let thread = std::thread::Builder::new().name("brr-watch".into()).spawn(work)?;
+        Ok(Self { shared, thread: thread.thread().clone() })
     }
 
     pub fn cover(&self, cpus: &[u32]) -> Result<()> {
-        let mut state = self.0.read();
-        state.rings.clear();
-        for &cpu in cpus {
-            // `wakeup_events` counts only samples, so it takes a watermark to hear of each record.
-            let ring = Ring::side_band(cpu, RING_BYTES, |event| {
-                event.ksymbol(true).bpf_event(true).wakeup_watermark(1);
-            });
-            let ring =
-                ring.with_context(|| format!("cannot watch for program loads on CPU {cpu}"))?;
-            self.0.waiter.watch(ring.fd())?;
-            state.rings.push(ring);
-        }
-        Ok(())
+        self.shared.read().notices.cover(cpus, &self.shared.waiter)
     }
 
-    /// Every change up to this moment.
-    pub fn take(&self) -> Changes {
-        std::mem::take(&mut self.0.read().changes)
+    /// Every change up to this moment, and with `has_room` the copies made so far.
+    pub fn take(&self, has_room: bool) -> News {
+        let mut state = self.shared.read();
+        let mut outcomes = Vec::new();
+        if has_room {
+            (outcomes, state.outcome_bytes) = (std::mem::take(&mut state.outcomes), 0);
+        }
+        if !state.heard.is_empty() {
+            self.shared.waiter.wake();
+        }
+        let Notices { changes, lost, .. } = &mut state.notices;
+        News { changes: std::mem::take(changes), lost_notices: std::mem::take(lost), outcomes }
+    }
+
+    /// Asks for copies of programs that no notice will tell of.
+    pub fn wish_for(&self, ids: &BTreeSet<u32>) {
+        let mut state = self.shared.read();
+        let wishes = &mut state.wishes[Claim::Owed as usize];
+        let waiting: BTreeSet<_> = wishes.iter().map(|wish| wish.id).collect();
+        let wish = |&id| Wish { id, was_put_off: false, loader: None };
+        wishes.extend(ids.difference(&waiting).map(wish));
+        self.wake();
+    }
+
+    /// An interval ends, so the programs that are still waiting have a stronger claim.
+    pub fn end_interval(&self) {
+        let mut state = self.shared.read();
+        if !state.heard.is_empty() || !state.wishes[Claim::New as usize].is_empty() {
+            state.interval_ended = true;
+            self.wake();
+        }
+    }
+
+    /// Counts what it took another thread to turn a copy into rows.
+    pub fn charge(&self, cpu_ns: i64) {
+        self.shared.lock().allowance.spend(cpu_ns, clock::now_ns());
+    }
+
+    fn wake(&self) {
+        self.thread.unpark();
+        self.shared.waiter.wake();
     }
 }
 
 impl Drop for Watcher {
     fn drop(&mut self) {
-        self.0.read().stopped = true;
-        self.0.waiter.wake();
+        self.shared.lock().stopped = true;
+        self.wake();
     }
 }
 
 impl Shared {
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// Locks the state and brings it up to date with the rings.
     fn read(&self) -> MutexGuard<'_, State> {
-        let mut guard = self.state.lock().unwrap_or_else(PoisonError::into_inner);
-        let state = &mut *guard;
-        let (mut notices, now) = (Vec::new(), clock::now_ns());
-        for ring in &mut state.rings {
-            // Records after `now` wait, lest one be read before an earlier one on another CPU.
-            ring.drain(now, |record| match record.body {
-                Body::Lost(count) => state.changes.lost += count,
-                body => notices
-                    .extend(notice(body).map(|n| (record.time_ns, record.pid, record.tid, n))),
-            });
-        }
-        notices.sort_by_key(|notice| notice.0);
-        let mut btf = BtfCache::default();
-        for (time_ns, pid, tid, notice) in notices {
-            if state.changes.bytes > QUEUE_BYTES {
-                state.changes.lost += 1;
-                continue;
-            }
-            let (change, bytes) = match notice {
-                Notice::Function(function) => {
-                    state.functions.entry(tid).or_default().push(function);
-                    continue;
-                }
-                Notice::Load { id, tag } => {
-                    let functions = state.functions.remove(&tid).unwrap_or_default();
-                    let dump =
-                        Dump::read(id, &mut btf).unwrap_or_else(|_| gone(id, tag, functions));
-                    let loader = (pid != 0).then(|| (pid, procfs::thread_name(pid)));
-                    (self.on_load)(pid);
-                    let bytes = dump.bytes();
-                    (
-                        Change::Load { dump: Box::new(Dump { load_ns: time_ns, ..dump }), loader },
-                        bytes,
-                    )
-                }
-                Notice::Ready(change) => (change, 128),
-            };
-            state.changes.bytes += bytes;
-            state.changes.list.push((time_ns, change));
-        }
-        if state.changes.lost > 0 {
-            state.functions.clear();
-        }
+        let mut guard = self.lock();
+        let State { notices, heard, .. } = &mut *guard;
+        notices.read(|id, pid| heard.push((id, pid)));
         guard
     }
-}
 
-fn notice(body: Body<'_>) -> Option<Notice> {
-    Some(match body {
-        Body::Program { id, tag, loaded: true } => Notice::Load { id, tag },
-        Body::Program { id, .. } => Notice::Ready(Change::Unload { id }),
-        Body::Symbol { address, bytes, removed, name } => {
-            let name = c_text(name);
-            // A function is `bpf_prog_<tag>_<name>`, or `bpf_prog_<tag>` without a name.
-            match (name.strip_prefix("bpf_prog_"), removed) {
-                (Some(_), true) => return None,
-                (Some(rest), false) => {
-                    let name = rest.get(17..).unwrap_or_default().into();
-                    Notice::Function(Subprogram { name, address, bytes })
+    fn watch(&self, session: &Waiter, on_load: &dyn Fn(u32)) {
+        // On a busy host, waiting for our turn could take longer than a program lives.
+        let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), -15);
+        let (mut spent_ns, mut pause) = (clock::thread_cpu_ns(), SHORTEST_PAUSE);
+        loop {
+            let (mut btf, mut loads) = (BtfCache::default(), self.hear(on_load));
+            while let Some((wish, is_covered)) = self.next_wish(&mut spent_ns) {
+                let Wish { id, was_put_off, loader } = wish;
+                let time_ns = clock::now_ns();
+                let dump = is_covered.then(|| Dump::read(id, &mut btf).ok()).flatten();
+                let was_put_off = was_put_off || !is_covered;
+                let was_copied = dump.is_some();
+                if self.deliver(Outcome { id, time_ns, dump, was_put_off, loader }) {
+                    session.wake();
                 }
-                (None, true) => Notice::Ready(Change::CodeGone { address }),
-                (None, false) => Notice::Ready(Change::Code { address, bytes, name }),
+                if was_copied {
+                    loads += self.hear(on_load);
+                }
+            }
+            drop(btf);
+            let state = self.lock();
+            let is_held_back = state.wishes.iter().any(|wishes| !wishes.is_empty());
+            if state.stopped {
+                return;
+            }
+            drop(state);
+            if is_held_back {
+                pause = (pause * BATCH_LOADS / loads.max(BATCH_LOADS / 2))
+                    .clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+                std::thread::park_timeout(pause);
+            } else {
+                self.waiter.wait_until(i64::MAX);
             }
         }
-        _ => return None,
-    })
-}
+    }
 
-/// What the notices alone say of a program.
-fn gone(id: u32, tag: [u8; 8], mut functions: Vec<Subprogram>) -> Dump {
-    if functions.is_empty() {
-        functions.push(Subprogram::default());
-    }
-    for (index, function) in functions.iter_mut().enumerate() {
-        // The kernel's name for any subprogram without BTF.
-        if function.name == "F" {
-            function.name = dump::unnamed("", index);
+    /// Turns the loads since the last call into wishes, and returns how many they were.
+    fn hear(&self, on_load: &dyn Fn(u32)) -> u32 {
+        let (heard, interval_ended) = {
+            let mut state = self.read();
+            (std::mem::take(&mut state.heard), std::mem::take(&mut state.interval_ended))
+        };
+        let mut names = FxHashMap::default();
+        for &(_, pid) in &heard {
+            names.entry(pid).or_insert_with(|| {
+                on_load(pid);
+                procfs::thread_name(pid)
+            });
         }
+        let mut state = self.lock();
+        let [owed, lasting, new] = &mut state.wishes;
+        for &(id, pid) in &heard {
+            let loader = (pid != 0).then(|| (pid, names[&pid].clone()));
+            let wishes = if pid == std::process::id() { &mut *owed } else { &mut *new };
+            wishes.push_back(Wish { id, was_put_off: false, loader });
+        }
+        if interval_ended {
+            lasting.append(new);
+        }
+        heard.len() as u32
     }
-    Dump { id, name: functions[0].name.clone(), tag, functions, ..Dump::default() }
+
+    /// The next wish to settle, and whether by a copy. `spent_ns` is the thread's time paid so far.
+    fn next_wish(&self, spent_ns: &mut i64) -> Option<(Wish, bool)> {
+        let cpu_ns = clock::thread_cpu_ns();
+        let state = &mut *self.lock();
+        state.allowance.spend(cpu_ns - std::mem::replace(spent_ns, cpu_ns), clock::now_ns());
+        let claims = [Claim::Owed, Claim::Lasting, Claim::New];
+        let claim = claims.into_iter().find(|&claim| !state.wishes[claim as usize].is_empty())?;
+        let (wishes, is_covered) =
+            (&mut state.wishes[claim as usize], state.allowance.covers(claim));
+        if state.stopped || state.outcome_bytes > MOST_WAITING_BYTES {
+            return None;
+        }
+        if claim == Claim::New && !is_covered {
+            let fresh = wishes.iter_mut().rev().take_while(|wish| !wish.was_put_off);
+            fresh.for_each(|wish| wish.was_put_off = true);
+            return None;
+        }
+        Some((wishes.pop_front()?, is_covered))
+    }
+
+    /// Returns whether enough is waiting to wake the session for it.
+    fn deliver(&self, outcome: Outcome) -> bool {
+        let mut state = self.lock();
+        state.outcome_bytes += outcome.dump.as_ref().map_or(size_of::<Outcome>(), Dump::bytes);
+        state.outcomes.push(outcome);
+        state.outcome_bytes > WAKING_BYTES
+    }
 }

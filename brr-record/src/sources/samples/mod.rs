@@ -1,5 +1,7 @@
 //! Samples, from per-CPU rings.
 
+mod modules;
+mod pace;
 mod rings;
 mod stacks;
 mod symbols;
@@ -11,19 +13,17 @@ use anyhow::Result;
 use brr_format::manifest;
 use brr_format::tables::Health;
 
-use self::rings::CpuRing;
+use self::modules::Modules;
+use self::pace::Pace;
+use self::rings::{CpuRing, NoRoom};
 pub use self::stacks::Stacks;
 pub use self::symbols::Symbols;
 use self::tally::Origin;
 pub use self::tally::{BpfSamples, Tally};
 use super::Sink;
 use crate::events::Sampled;
-use crate::kernel::kallsyms::Kallsyms;
 use crate::kernel::perf_record::Body;
 use crate::kernel::waiter::Waiter;
-use crate::kernel::{clock, procfs};
-
-const MODULE_CHECK_NS: i64 = 5 * clock::SECOND;
 
 pub struct Sampler {
     pub tally: Tally,
@@ -31,19 +31,16 @@ pub struct Sampler {
     /// Whether some CPU's events have stopped, and need opening again.
     pub stalled: bool,
     events: Vec<Sampled>,
+    paces: Vec<Pace>,
     rings: Vec<CpuRing>,
     session: Arc<Waiter>,
     /// The start of the interval; `None` before the recording's.
     interval_start_ns: Option<i64>,
     /// The losses of the interval so far.
     health: Health,
-    modules: (i64, Vec<String>),
-}
-
-/// Each module's name and address.
-fn modules() -> Vec<String> {
-    let listing = procfs::text("/proc/modules").unwrap_or_default();
-    listing.lines().map(|line| line.split(' ').step_by(5).collect()).collect()
+    /// When statistics were switched, and whether on, in order. The first predates the interval.
+    stats_switches: Vec<(i64, bool)>,
+    modules: Modules,
 }
 
 impl Sampler {
@@ -52,18 +49,34 @@ impl Sampler {
         frequency_hz: u64,
         tally: Tally,
         session: Arc<Waiter>,
-    ) -> Self {
-        Self {
+    ) -> Result<Self> {
+        Ok(Self {
             tally,
             frequency_hz,
             stalled: false,
+            paces: Pace::of_each(&events),
             events,
             rings: Vec::new(),
             session,
             interval_start_ns: None,
             health: Health::default(),
-            modules: (clock::now_ns(), modules()),
-        }
+            stats_switches: Vec::new(),
+            modules: Modules::follow()?,
+        })
+    }
+
+    pub fn samples_anything(&self) -> bool {
+        !self.events.is_empty()
+    }
+
+    /// Whether samples will soon be lost unless they are drained.
+    pub fn is_nearly_full(&self) -> bool {
+        self.rings.iter().any(|ring| ring.ring.is_nearly_full())
+    }
+
+    /// Samples are flagged by their own times, whenever they are drained.
+    pub fn stats_switched(&mut self, time_ns: i64, on: bool) {
+        self.stats_switches.push((time_ns, on));
     }
 
     pub fn described_events(&self) -> Vec<manifest::Event> {
@@ -79,16 +92,35 @@ impl Sampler {
     pub fn cover(&mut self, cpus: &[u32], sink: &mut Sink) -> Result<()> {
         self.stop()?;
         self.drain(i64::MAX, sink);
-        self.rings.clear();
-        for &cpu in cpus {
-            self.rings.extend(CpuRing::open(cpu, &self.events, self.frequency_hz)?);
+        let mut bytes =
+            rings::bytes_for(self.frequency_hz as usize * self.events.len(), cpus.len());
+        // Where locked memory is short, all CPUs make do with less, not only the last ones.
+        while !self.open_rings(cpus, bytes)? {
+            bytes /= 2;
         }
         for ring in &mut self.rings {
             self.session.watch(ring.ring.fd())?;
-            ring.counters().try_for_each(|counter| counter.enable())?;
+            ring.enable(&self.events)?;
         }
         self.stalled = false;
         Ok(())
+    }
+
+    /// Returns whether each CPU got a ring of this size.
+    fn open_rings(&mut self, cpus: &[u32], bytes: usize) -> Result<bool> {
+        self.rings.clear();
+        for &cpu in cpus {
+            let opened = CpuRing::open(cpu, &self.events, &self.paces, self.frequency_hz, bytes);
+            let is_short = match &opened {
+                Ok(ring) => ring.as_ref().is_some_and(|ring| ring.ring.capacity() < bytes),
+                Err(error) => error.is::<NoRoom>() && bytes > rustix::param::page_size(),
+            };
+            if is_short {
+                return Ok(false);
+            }
+            self.rings.extend(opened?);
+        }
+        Ok(true)
     }
 
     /// Discards what came before.
@@ -123,6 +155,8 @@ impl Sampler {
                     Body::Sample(sample) if self.interval_start_ns.is_some() => {
                         let (pid, tid) = (record.pid, record.tid);
                         let origin = Origin { time_ns, cpu: *cpu, pid, tid, event: event.index };
+                        let switch = self.stats_switches.iter().rfind(|switch| switch.0 <= time_ns);
+                        self.tally.stats_on = switch.is_some_and(|switch| switch.1);
                         self.tally.add(origin, &sample, &self.events[event.index], sink);
                     }
                     Body::Lost(count) => *lost_by_records += count,
@@ -153,20 +187,12 @@ impl Sampler {
             }
         }
         self.interval_start_ns = Some(end_ns);
-        self.follow_modules(end_ns);
-        std::mem::take(&mut self.health)
-    }
-
-    fn follow_modules(&mut self, now_ns: i64) {
-        if now_ns - self.modules.0 < MODULE_CHECK_NS {
-            return;
-        }
-        let (_, before) = std::mem::replace(&mut self.modules, (now_ns, modules()));
-        if before != self.modules.1
-            && let Ok(kallsyms) = Kallsyms::read()
-        {
+        let past = self.stats_switches.partition_point(|switch| switch.0 <= end_ns);
+        self.stats_switches.drain(..past.saturating_sub(1));
+        if let Some(kallsyms) = self.modules.new_symbols() {
             self.tally.symbols.replace_kallsyms(kallsyms);
         }
+        std::mem::take(&mut self.health)
     }
 
     pub fn new_file(&mut self) {

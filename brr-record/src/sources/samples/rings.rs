@@ -3,17 +3,40 @@
 use std::io;
 use std::os::fd::AsRawFd;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use perf_event::{Counter, SampleFlag};
 
+use super::pace::Pace;
 use crate::events::Sampled;
 use crate::kernel::ring::{self, Ring};
 
 /// A system call's first argument, and the instruction pointer: `rdi` and `rip`, or `x0` and `pc`.
 const USER_REGISTERS: u64 =
     if cfg!(target_arch = "x86_64") { 1 << 5 | 1 << 8 } else { 1 | 1 << 32 };
-/// A ring holds at least half a second of samples of this size, and wakes us when half full.
-const SAMPLE_BYTES: u64 = 200;
+/// A sample with a usual stack. A ring wakes us when it is half full.
+const SAMPLE_BYTES: usize = 340;
+/// A ring holds half a second of samples, and no less than this, so that we are seldom woken.
+const ROOMY_BYTES: usize = 256 << 10;
+const MOST_BYTES: usize = 8 << 20;
+/// On a large host, rings shrink to stay within this, but never below a sixth of a second.
+const TOTAL_BYTES: usize = 16 << 20;
+
+/// The size of each CPU's ring, when it takes so many samples a second.
+pub fn bytes_for(samples_per_second: usize, cpus: usize) -> usize {
+    let second = samples_per_second * SAMPLE_BYTES;
+    let roomy = (second / 2).max(ROOMY_BYTES).min(ring::share_of(TOTAL_BYTES, cpus));
+    roomy.max(second / 6).min(MOST_BYTES).next_power_of_two()
+}
+
+/// Not even the smallest ring could be mapped.
+#[derive(Debug)]
+pub struct NoRoom;
+
+impl std::fmt::Display for NoRoom {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("cannot map a ring for samples; raise `ulimit -l` or grant CAP_IPC_LOCK")
+    }
+}
 
 pub struct CpuRing {
     pub cpu: u32,
@@ -35,14 +58,17 @@ pub struct OpenEvent {
 
 impl CpuRing {
     /// Disabled. `None` when the CPU has none of the events.
-    pub fn open(cpu: u32, sampled: &[Sampled], frequency_hz: u64) -> Result<Option<Self>> {
+    pub fn open(
+        cpu: u32,
+        sampled: &[Sampled],
+        paces: &[Pace],
+        frequency_hz: u64,
+        bytes: usize,
+    ) -> Result<Option<Self>> {
         let (mut counters, mut events) = (Vec::new(), Vec::new());
         for (index, sampled) in sampled.iter().enumerate() {
             let Some(mut builder) = sampled.event.on_cpu(cpu) else { continue };
-            match sampled.period {
-                Some(period) => builder.sample_period(period),
-                None => builder.sample_frequency(frequency_hz),
-            };
+            paces[index].apply(&mut builder, sampled.period, frequency_hz);
             builder
                 .sample(SampleFlag::IP | SampleFlag::ADDR | SampleFlag::PERIOD)
                 .sample(SampleFlag::CALLCHAIN | SampleFlag::REGS_USER)
@@ -58,9 +84,7 @@ impl CpuRing {
             counters.push(counter);
         }
         let Some(owner) = counters.pop() else { return Ok(None) };
-        let bytes = frequency_hz * events.len() as u64 * SAMPLE_BYTES / 2;
-        let ring = Ring::new(owner, bytes.clamp(256 << 10, 8 << 20) as usize)
-            .context("cannot map a ring for samples; raise `ulimit -l` or grant CAP_IPC_LOCK")?;
+        let ring = Ring::new(owner, bytes).context(NoRoom)?;
         for other in &counters {
             // SAFETY: the request takes a descriptor, and both are open.
             let result = unsafe {
@@ -85,8 +109,23 @@ impl CpuRing {
         }))
     }
 
+    /// In the order of `events`.
     pub fn counters(&mut self) -> impl Iterator<Item = &mut Counter> {
-        std::iter::once(&mut self.ring.event).chain(&mut self.others)
+        self.others.iter_mut().chain([&mut self.ring.event])
+    }
+
+    pub fn enable(&mut self, sampled: &[Sampled]) -> Result<()> {
+        let (cpu, indexes) = (self.cpu, Vec::from_iter(self.events.iter().map(|e| e.index)));
+        for (counter, index) in self.counters().zip(indexes) {
+            counter.enable()?;
+            // A pinned event that found no counter reads as the end of a file.
+            ensure!(
+                counter.read_full().is_ok(),
+                "cannot sample `{}` on CPU {cpu}: the PMU has no counter left for it",
+                sampled[index].described.name
+            );
+        }
+        Ok(())
     }
 
     /// The samples lost since the last call, and whether the events stood still meanwhile, as
@@ -100,5 +139,25 @@ impl CpuRing {
         let new = lost.max(self.lost_by_records).saturating_sub(self.lost_reported);
         self.lost_reported += new;
         (new, std::mem::replace(&mut self.enabled_ns, enabled_ns) == enabled_ns)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn all_rings_stay_under_32_mb_up_to_256_cpus_at_the_default_rate() {
+        for cpus in 1..=256 {
+            let (samples, side_band) = (bytes_for(997, cpus), ring::side_band_bytes(cpus));
+            // Each of the three has a control page too.
+            assert!(cpus * (samples + 2 * side_band + 3 * 4096) < 32_000_000, "{cpus}");
+        }
+    }
+
+    #[test]
+    fn a_ring_holds_a_sixth_of_a_second_however_large_the_host() {
+        assert_eq!([2, 256, 4096].map(|cpus| bytes_for(997, cpus) >> 10), [256, 64, 64]);
+        assert_eq!([2, 256].map(|cpus| bytes_for(9973, cpus) >> 10), [2048, 1024]);
     }
 }

@@ -2,10 +2,12 @@
 
 mod budget;
 mod confinement;
+mod durability;
 mod files;
 mod mishaps;
 mod rotation;
 mod scale;
+mod signals;
 
 use anyhow::Result;
 use brr_tests::{Row, Run};
@@ -15,10 +17,12 @@ pub fn trials() -> Vec<Trial> {
     [
         budget::trials,
         confinement::trials,
+        durability::trials,
         files::trials,
         mishaps::trials,
         rotation::trials,
         scale::trials,
+        signals::trials,
     ]
     .into_iter()
     .flat_map(|trials| trials())

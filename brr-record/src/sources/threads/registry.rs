@@ -1,18 +1,14 @@
-//! The names and cgroups of the threads that rows mention. A thread may be gone by the time we
-//! look in `/proc`, so forks and renames are followed too.
+//! Who each thread is. A thread may be gone by the time we look in `/proc`, so forks and renames
+//! are followed too.
 
-use anyhow::{Context, Result};
 use brr_format::tables::Thread;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Sink;
 use crate::kernel::cgroups::Hierarchy;
 use crate::kernel::perf_record::Body;
 use crate::kernel::ring::Ring;
-use crate::kernel::waiter::Waiter;
-use crate::kernel::{c_text, procfs};
+use crate::kernel::{c_text, clock, procfs};
 
-const RING_BYTES: usize = 32 << 10;
 /// Past this many threads known, or rows written, we start afresh: exits can be lost.
 const MOST_THREADS: usize = 50_000;
 
@@ -38,8 +34,11 @@ enum Change {
 }
 
 #[derive(Default)]
-pub struct Threads {
-    rings: Vec<Ring>,
+pub struct Registry {
+    pub rings: Vec<Ring>,
+    /// The interval's `(pid, tid)` pairs so far, and the cgroup of each thread's latest sample.
+    mentioned: FxHashSet<(u32, u32)>,
+    cgroups: FxHashMap<u32, u64>,
     hierarchy: Option<Hierarchy>,
     known: FxHashMap<u32, Known>,
     /// The threads that exited in this interval and in the last; their rows may be yet to come.
@@ -47,26 +46,14 @@ pub struct Threads {
     rows_written: usize,
 }
 
-impl Threads {
+impl Registry {
     pub fn new() -> Self {
         Self { hierarchy: Hierarchy::find(), ..Self::default() }
     }
 
-    pub fn cover(&mut self, cpus: &[u32], session: &Waiter) -> Result<()> {
-        self.rings.clear();
-        for &cpu in cpus {
-            let ring = Ring::side_band(cpu, RING_BYTES, |event| _ = event.comm(true).task(true));
-            let ring =
-                ring.with_context(|| format!("cannot watch for new threads on CPU {cpu}"))?;
-            session.watch(ring.fd())?;
-            self.rings.push(ring);
-        }
-        Ok(())
-    }
-
-    /// Follows the changes before `until_ns`, and looks up the threads mentioned so far.
-    pub fn poll(&mut self, until_ns: i64, sink: &Sink) {
-        let (mut changes, mut lost) = (Vec::new(), false);
+    /// Follows the changes up to this moment.
+    pub fn follow(&mut self) {
+        let (mut changes, mut lost, until_ns) = (Vec::new(), false, clock::now_ns());
         for ring in &mut self.rings {
             ring.drain(until_ns, |record| {
                 let (tid, change) = match record.body {
@@ -85,13 +72,21 @@ impl Threads {
         for (_, tid, change) in changes.into_iter().filter(|change| change.1 != 0) {
             self.apply(tid, change);
         }
-        for tid in sink.threads.iter().flat_map(|&(pid, tid)| [pid, tid]) {
+    }
+
+    /// Looks up these threads, and those mentioned before that have changed.
+    pub fn mention(&mut self, threads: FxHashSet<(u32, u32)>, cgroups: FxHashMap<u32, u64>) {
+        self.mentioned.extend(threads);
+        self.cgroups.extend(cgroups);
+        let mentioned = std::mem::take(&mut self.mentioned);
+        for tid in mentioned.iter().flat_map(|&(pid, tid)| [pid, tid]) {
             let known = self.known.entry(tid).or_default();
-            if let Some(&id) = sink.cgroups.get(&tid) {
+            if let Some(&id) = self.cgroups.get(&tid) {
                 known.checked &= known.cgroup_id.replace(id) == Some(id);
             }
             self.check(tid);
         }
+        self.mentioned = mentioned;
     }
 
     fn apply(&mut self, tid: u32, change: Change) {
@@ -126,18 +121,19 @@ impl Threads {
         known
     }
 
-    pub fn close_interval(&mut self, start_ns: i64, sink: &mut Sink) {
-        for (pid, tid) in sink.threads.drain().flat_map(|(pid, tid)| [(pid, pid), (pid, tid)]) {
+    pub fn close_interval(&mut self, start_ns: i64) -> Vec<Thread> {
+        let (mentioned, mut rows) = (std::mem::take(&mut self.mentioned), Vec::new());
+        for (pid, tid) in mentioned.into_iter().flat_map(|(pid, tid)| [(pid, pid), (pid, tid)]) {
             let known = self.check(tid);
             if known.written.as_ref() != Some(&known.identity) {
                 let Identity { name, cgroup } =
                     known.written.insert(known.identity.clone()).clone();
                 let [pid, tid] = [pid, tid].map(|id| i64::from(id as i32));
-                sink.rows.push(Thread { time_ns: start_ns, pid, tid, name, cgroup });
+                rows.push(Thread { time_ns: start_ns, pid, tid, name, cgroup });
                 self.rows_written += 1;
             }
         }
-        sink.cgroups.clear();
+        self.cgroups.clear();
         for tid in self.exited[1].drain() {
             self.known.remove(&tid);
         }
@@ -148,6 +144,7 @@ impl Threads {
         if self.rows_written > MOST_THREADS {
             self.new_file();
         }
+        rows
     }
 
     pub fn new_file(&mut self) {

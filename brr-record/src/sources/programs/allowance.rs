@@ -1,0 +1,81 @@
+//! How much CPU time copying programs may take, so that a host which loads them without end does not
+//! take the recorder over its budget.
+
+use crate::kernel::clock::{MILLISECOND, SECOND};
+
+/// The part of the budget that is for copying.
+const PART: f64 = 0.2;
+/// An agent that restarts loads hundreds of programs at once. So much time is saved up for that,
+/// within these bounds.
+const SAVED_NS: f64 = 60.0 * SECOND as f64;
+const LEAST_BURST_NS: f64 = 300.0 * MILLISECOND as f64;
+const MOST_BURST_NS: f64 = 3.0 * SECOND as f64;
+/// Programs that stay loaded matter most, so they may be copied on credit.
+const MOST_DEBT_NS: f64 = 2.0 * SECOND as f64;
+
+/// Why a program should be copied, the strongest reason first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Claim {
+    /// It is ours, its notice was lost, or a new file must describe it again.
+    Owed,
+    /// It was still there when an interval ended.
+    Lasting,
+    New,
+}
+
+pub struct Allowance {
+    /// In CPUs.
+    rate: f64,
+    burst_ns: f64,
+    left_ns: f64,
+    as_of_ns: i64,
+}
+
+impl Allowance {
+    /// `budget` is the recorder's whole, in CPUs.
+    pub fn new(budget: f64, now_ns: i64) -> Self {
+        let rate = budget * PART;
+        let burst_ns = (rate * SAVED_NS).clamp(LEAST_BURST_NS, MOST_BURST_NS);
+        Self { rate, burst_ns, left_ns: burst_ns, as_of_ns: now_ns }
+    }
+
+    pub fn spend(&mut self, cpu_ns: i64, now_ns: i64) {
+        let earned_ns = (now_ns - std::mem::replace(&mut self.as_of_ns, now_ns)) as f64 * self.rate;
+        let left_ns = (self.left_ns + earned_ns).min(self.burst_ns) - cpu_ns as f64;
+        self.left_ns = left_ns.max(-MOST_DEBT_NS - LEAST_BURST_NS);
+    }
+
+    pub fn covers(&self, claim: Claim) -> bool {
+        match claim {
+            Claim::Owed => true,
+            Claim::Lasting => self.left_ns > -MOST_DEBT_NS,
+            Claim::New => self.left_ns > 0.0,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many copies of 1 ms are made, of programs that come 200 a second, with 1% of two CPUs.
+    fn copies(programs: i64, claim: Claim) -> usize {
+        let mut allowance = Allowance::new(0.02, 0);
+        let copy = |index: &i64| {
+            let is_covered = allowance.covers(claim);
+            allowance.spend(i64::from(is_covered) * MILLISECOND, index * 5 * MILLISECOND);
+            is_covered
+        };
+        (0..programs).filter(copy).count()
+    }
+
+    #[test]
+    fn a_burst_is_copied_whole_and_endless_loads_keep_to_their_part() {
+        assert_eq!(copies(300, Claim::New), 300);
+        assert_eq!(copies(2000, Claim::Lasting), 2000);
+        for claim in [Claim::New, Claim::Lasting] {
+            let in_second_hour = copies(2 * 720_000, claim) - copies(720_000, claim);
+            assert!(in_second_hour.abs_diff(3600 * 4) < 10, "{in_second_hour}");
+        }
+    }
+}
