@@ -4,6 +4,7 @@
 //! `<table>/<sequence>.parquet`, each closed by `commit/<sequence>.json`. `docs/format.md` is the
 //! specification.
 
+pub mod addresses;
 mod cell;
 mod commit;
 mod error;

@@ -37,9 +37,9 @@ pub enum Sharing {
     Pseudonym(Identity),
     /// A build path: the file name stays, the folders go.
     SourcePath,
-    /// Stays, unless the source is left out.
+    /// Becomes null, unless the source of its program is asked for.
     SourceText,
-    /// Instructions: they lose their kernel addresses, and go when the source is left out.
+    /// Instructions: like source text, and they never keep a kernel address.
     Code,
 }
 

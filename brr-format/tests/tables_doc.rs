@@ -29,8 +29,7 @@ fn render() -> Result<String, std::fmt::Error> {
                 Sharing::Remove => "removed",
                 Sharing::Pseudonym(_) => "pseudonym",
                 Sharing::SourcePath => "file name only",
-                Sharing::SourceText => "removed with `--no-source`",
-                Sharing::Code => "without addresses; removed with `--no-source`",
+                Sharing::SourceText | Sharing::Code => "only with `--source`",
             };
             let (nullable, meaning) =
                 (if column.nullable { "?" } else { "" }, column.doc().replace('|', "\\|"));

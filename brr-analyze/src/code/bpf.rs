@@ -102,7 +102,6 @@ pub enum Instruction {
 pub const ADD: u8 = 0x00;
 pub const SUB: u8 = 0x10;
 pub const NEG: u8 = 0x80;
-pub const XOR: u8 = 0xa0;
 pub const MOV: u8 = 0xb0;
 pub const EQUAL: u8 = 0x10;
 /// The code of the first slot of a 16-byte load.

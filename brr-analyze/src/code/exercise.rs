@@ -1,8 +1,9 @@
 //! Runs all of this module on arbitrary bytes, for the tests and the fuzzer.
 
+use brr_format::addresses::scrub;
 use brr_format::tables::{Call, Code, Function, Line, Map, ProgramMap};
 
-use super::{Tables, listing, place, scrub};
+use super::{Tables, listing, place};
 
 const TARGETS: [&str; 10] = [
     "__htab_map_lookup_elem",

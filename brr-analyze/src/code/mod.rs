@@ -17,13 +17,12 @@ mod listing;
 mod native;
 mod place;
 mod program;
-mod scrub;
 #[cfg(test)]
 mod tests;
 
 use std::collections::HashSet;
 
-use brr_format::tables::{Access, Code, Jump};
+use brr_format::tables::{Access, Code, Jump, Line};
 use brr_format::{Error, Recording};
 
 pub use align::embed;
@@ -31,7 +30,6 @@ pub use align::embed;
 pub use exercise::exercise;
 pub use listing::listing;
 pub use program::Tables;
-pub use scrub::scrub;
 
 /// The accesses of the wanted programs, and those stored for functions whose code was left out.
 pub fn accesses_of(
@@ -64,7 +62,7 @@ pub fn jumps(recording: &Recording, wanted: impl Fn(i64) -> bool) -> Result<Vec<
     Ok(rows)
 }
 
-/// What a shared copy stores in place of the code.
-pub fn accesses(recording: &Recording) -> Result<Vec<Access>, Error> {
-    accesses_of(recording, |_| true)
+/// The recording's line information, in which that of the wanted programs is at its true places.
+pub fn lines(recording: &Recording, wanted: impl Fn(i64) -> bool) -> Result<Vec<Line>, Error> {
+    Ok(Tables::read(recording)?.lines(wanted))
 }

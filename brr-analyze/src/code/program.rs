@@ -69,6 +69,11 @@ impl Tables {
         })
     }
 
+    /// All rows of line information.
+    pub fn lines(self, _wanted: impl Fn(i64) -> bool) -> Vec<Line> {
+        self.lines
+    }
+
     /// The wanted programs that have code, in the order of their ids.
     pub fn programs(mut self, wanted: impl Fn(i64) -> bool) -> Vec<Program> {
         self.functions.sort_by_key(|function| function.subprogram);
@@ -126,7 +131,7 @@ fn locate<'a>(
 
 impl Function {
     fn decode(arch: &str, row: tables::Function, mut code: Code) -> Self {
-        super::scrub(arch, &mut code);
+        brr_format::addresses::scrub(arch, &mut code);
         Self {
             function_id: row.function_id,
             name: row.name,

@@ -3,10 +3,8 @@
 
 use std::collections::BTreeSet;
 
-use brr_format::tables::Code;
-
 use super::program::{Function, Program, Target};
-use super::{bpf, exercise, flow, helpers, place, scrub};
+use super::{bpf, exercise, flow, helpers, place};
 
 type Slots = Vec<[u8; 8]>;
 
@@ -159,63 +157,6 @@ fn a_call_that_could_be_either_of_two_is_given_to_neither() {
     };
     assert_eq!(operations(1), [("lookup".into(), Some(1), 5)].into());
     assert_eq!(operations(2), [("unknown".into(), None, 10)].into());
-}
-
-fn scrubbed(arch: &str, translated: Slots, native: Vec<u8>) -> Code {
-    let (translated, native) = (Some(translated.concat()), Some(native));
-    let mut code = Code { translated, native, address: Some(-1), ..Code::default() };
-    scrub(arch, &mut code);
-    code
-}
-
-/// Each builder makes code that holds `secret` in every way that a JIT or the verifier can.
-#[test]
-fn scrubbed_code_is_the_same_wherever_the_kernel_was() {
-    let translated = |secret: u16| {
-        let imm = i32::from(secret);
-        let wide = [slot(0x18, 1, 0, 0, imm), slot(0, 0, 0, 0, -0x7000 + imm)].concat();
-        [
-            wide,
-            slot(0x85, 0, 0, 0, imm),
-            slot(0xb7, 0, 0, 0, i32::MIN + imm),
-            slot(0xa7, 11, 0, 0, imm),
-        ]
-        .concat()
-    };
-    let x86 = |secret: u16| {
-        let [a, b] = secret.to_le_bytes();
-        let parts: [&[u8]; 6] = [
-            &[0x48, 0xbf, 0, 0, a, b, 0x80, 0x88, 0xff, 0xff], // mov rdi, imm64
-            &[0x48, 0xc7, 0xc0, a, b, 0, 0x83],                // mov rax, imm32
-            &[0x65, 0x48, 0x03, 0x04, 0x25, a, b, 0, 0x83],    // add rax, gs:[address]
-            &[0xe8, a, b, 0, 0xc0],                            // call
-            &[0xe9, a, b, 0, 0xc0],                            // jmp
-            &[0x49, 0x81, 0xf2, a, b, 0, 0],                   // xor r10, imm32
-        ];
-        parts.concat()
-    };
-    let arm64 = |secret: u16| {
-        let (plain, field) = (u32::from(secret), u32::from(secret) << 5);
-        let address = [0x9280_000a | field, 0xf2a0_000a | field, 0xf2c0_000a | field];
-        let blinded = [0x5280_000a | field, 0xca0a_0129];
-        let literal = [0x9700_0000 | plain, 0x5800_004a, 0xd61f_0140, plain << 8, 0xffff_8000];
-        [&address[..], &blinded, &literal].concat().into_iter().flat_map(u32::to_le_bytes).collect()
-    };
-    for (arch, native) in [("x86_64", &x86 as &dyn Fn(u16) -> Vec<u8>), ("aarch64", &arm64)] {
-        let [one, other] = [0x1234, 0x4321].map(|at| scrubbed(arch, translated(at), native(at)));
-        assert_eq!(one, other, "{arch}");
-        assert_eq!((one.address, one.native.unwrap().len()), (None, native(0).len()));
-    }
-    assert_eq!(scrubbed("riscv64", Vec::new(), vec![1]).native, None);
-}
-
-#[test]
-fn scrubbing_keeps_maps_ordinary_constants_and_jumps_within_the_function() {
-    let translated = [map(1, 7), slot(0xb7, 0, 0, 0, -22)].concat();
-    // mov rax, -22; jmp to the start
-    let native = vec![0x48, 0xc7, 0xc0, 0xea, 0xff, 0xff, 0xff, 0xeb, 0xf7];
-    let code = scrubbed("x86_64", translated.clone(), native.clone());
-    assert_eq!((code.translated, code.native), (Some(translated.concat()), Some(native)));
 }
 
 #[test]

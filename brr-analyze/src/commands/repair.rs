@@ -31,6 +31,7 @@ fn run(arguments: &ArgMatches) -> Result<ExitCode> {
     let Repair { file, destination } = Repair::from_arg_matches(arguments)?;
     let mut output = destination.create(&file)?;
     let recording = inputs::read(&file)?;
+    destination.refuse_piped(&file, &recording)?;
     recording.damage().iter().for_each(|damage| render::warn(damage));
     if recording.stop_reason().is_none() {
         render::warn("the recording is incomplete, and the copy is marked so");

@@ -1,15 +1,16 @@
 //! From the files on a command line to sessions.
 
+mod copies;
+mod files;
 mod finding;
 
-use std::collections::HashSet;
-use std::io::IsTerminal;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
-use brr_format::Recording;
+use anyhow::{Context, Result, bail};
 use brr_format::tables::Program;
 
+pub use self::files::read;
+use self::files::{Hold, Input};
 use crate::render;
 use crate::session::{Filters, Session};
 
@@ -25,7 +26,7 @@ pub struct Inputs {
 }
 
 impl Inputs {
-    /// One session for each file. Warnings about the data go to standard error.
+    /// One session for each recording, whose copies are left out. Warnings about the data go to standard error.
     pub fn open(&self) -> Result<Vec<Session>> {
         self.open_and(|_| Ok(())).map(|opened| opened.0)
     }
@@ -35,8 +36,32 @@ impl Inputs {
         &self,
         work: impl Fn(&Session) -> Result<T> + Sync,
     ) -> Result<(Vec<Session>, Vec<T>)> {
-        let paths = self.paths()?;
-        let sessions = paths.iter().map(|path| self.session(path)).collect::<Result<Vec<_>>>()?;
+        self.check(files::without_copies(files::find(&self.files, Hold::All)?), work)
+    }
+
+    /// One session for each file, copy or not: for a command that adds nothing up across them.
+    pub fn open_each(&self) -> Result<Vec<Session>> {
+        self.check(files::find(&self.files, Hold::All)?, |_| Ok(())).map(|opened| opened.0)
+    }
+
+    /// The sessions of `open`, unchecked and one at a time, so that any number fit in memory.
+    pub fn one_by_one(&self) -> Result<impl ExactSizeIterator<Item = Result<Session>>> {
+        let inputs = files::without_copies(files::find(&self.files, Hold::None)?);
+        Ok(inputs.into_iter().map(|input| self.session(input)))
+    }
+
+    /// The files that the arguments stand for, unopened.
+    pub fn paths(&self) -> Result<Vec<PathBuf>> {
+        files::paths(&self.files)
+    }
+
+    fn check<T: Send>(
+        &self,
+        inputs: Vec<Input>,
+        work: impl Fn(&Session) -> Result<T> + Sync,
+    ) -> Result<(Vec<Session>, Vec<T>)> {
+        let sessions = inputs.into_iter().map(|input| self.session(input));
+        let sessions = sessions.collect::<Result<Vec<_>>>()?;
         self.refuse_unmatched_programs(&sessions)?;
         let mut results = Vec::new();
         for session in &sessions {
@@ -49,23 +74,12 @@ impl Inputs {
         Ok((sessions, results))
     }
 
-    /// The recordings that the arguments stand for. One that is found twice counts once.
-    pub fn paths(&self) -> Result<Vec<PathBuf>> {
-        let (mut paths, mut seen) = (Vec::new(), HashSet::new());
-        for argument in &self.files {
-            for path in finding::expand(argument)? {
-                if seen.insert(path.canonicalize().unwrap_or(path.clone())) || path == *argument {
-                    paths.push(path);
-                }
-            }
-        }
-        Ok(paths)
-    }
-
-    pub fn session(&self, path: &Path) -> Result<Session> {
-        let name = path.display().to_string();
-        let mut session = Session::new(&name, read(path)?, &self.filters).context(name)?;
-        session.found = self.files.iter().all(|argument| argument != path);
+    fn session(&self, input: Input) -> Result<Session> {
+        let name = input.path.display().to_string();
+        // Rows say which recording they are of even where all but one input were left out.
+        let found = input.found || self.files.len() > 1;
+        let mut session = Session::new(&name, input.open()?, &self.filters).context(name)?;
+        session.found = found;
         Ok(session)
     }
 
@@ -84,18 +98,6 @@ impl Inputs {
         }
         Ok(())
     }
-}
-
-/// Opens one recording; `-` is standard input.
-pub fn read(path: &Path) -> Result<Recording> {
-    let is_stdin = path == Path::new("-");
-    ensure!(
-        !is_stdin || !std::io::stdin().is_terminal(),
-        "- needs a recording piped to standard input"
-    );
-    let name = if is_stdin { "standard input".into() } else { path.display().to_string() };
-    let _progress = render::Progress::start(&name);
-    Recording::open(path).with_context(|| format!("cannot open {name}"))
 }
 
 /// The name that a mistyped one most likely stands for.

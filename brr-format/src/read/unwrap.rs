@@ -77,6 +77,11 @@ fn in_zip(bytes: &Bytes, depth: usize, budget: &Budget) -> Result<Vec<Entry>, Er
             (Ok(_), Some((first, _))) => return Err(several(first, &entry.name)),
             (Err(error @ (Error::Limit(_) | Error::Io(_))), _) => return Err(error),
             (Err(Error::NotARecording(_)), _) if entries.len() > 1 => {}
+            (Err(Error::NotARecording(why)), _) => {
+                let name = printable(&entry.name);
+                let why = format!("it is a zip of one file, \"{name}\", which is none: {why}");
+                refusal = refusal.or(Some(Error::NotARecording(why)));
+            }
             (Err(error), _) => refusal = refusal.or(Some(error)),
         }
     }

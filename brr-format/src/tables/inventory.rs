@@ -8,7 +8,7 @@ crate::schema::tables! {
         /// The full name from BTF, else the kernel's 15 characters, which may be empty.
         name: String => Keep,
         /// The type, as bpftool spells it. Null when the program went away before it could be
-        /// read: then it has functions and samples, but no code, lines or maps.
+        /// read, or when programs were loaded too often to copy each: then it has functions and samples, but no code, lines or maps.
         prog_type: Option<String> => Keep,
         /// The kernel's hash of its instructions, in hex.
         tag: String => Keep,
@@ -135,7 +135,7 @@ crate::schema::tables! {
         attachment_id: Option<i64> => Keep,
     }
 
-    /// The instructions of each `bpf` function.
+    /// The instructions of each `bpf` function. Kernel addresses in them are zeroed.
     code: struct Code {
         /// The function.
         function_id: i64 => Keep | rising,
@@ -146,7 +146,7 @@ crate::schema::tables! {
         translated: Option<Vec<u8>> => Code,
         /// Its machine code, for the manifest's `arch`.
         native: Option<Vec<u8>> => Code,
-        /// The address of that code.
+        /// Null. Only the first release of the recorder stored the address of that code.
         address: Option<i64> => Remove,
     }
 

@@ -6,7 +6,9 @@ use std::fs::{self, File};
 use std::os::fd::{AsFd, AsRawFd};
 
 use anyhow::{Context, Result, ensure};
-use libbpf_rs::{Link, MapCore, Object, ObjectBuilder, OpenObject, Program, ProgramType};
+use libbpf_rs::{
+    Link, MapCore, Object, ObjectBuilder, OpenObject, Program, ProgramType, libbpf_sys,
+};
 use serde_json::{Map, Value, json};
 
 use crate::cli::Subjects;
@@ -68,13 +70,18 @@ impl Loaded {
 
     fn announce(&self, name: &str) -> Result<()> {
         let (mut prog_ids, mut map_ids) = (BTreeMap::new(), BTreeMap::new());
+        let mut addresses = BTreeMap::new();
         for program in programs(&self.object) {
             prog_ids.insert(text(program.name()), Program::id_from_fd(program.as_fd())?);
+            addresses.insert(text(program.name()), address(&program));
         }
         for map in self.object.maps().filter(|map| map.autocreate()) {
             map_ids.insert(text(map.name()), map.info()?.info.id);
         }
-        announce("loaded", json!({"object": name, "programs": prog_ids, "maps": map_ids}));
+        announce(
+            "loaded",
+            json!({"object": name, "programs": prog_ids, "maps": map_ids, "addresses": addresses}),
+        );
         Ok(())
     }
 }
@@ -118,6 +125,18 @@ pub fn takes_packets(program: &Program<'_>) -> bool {
 
 pub fn text(name: &OsStr) -> String {
     name.to_string_lossy().into_owned()
+}
+
+/// Where the kernel put a program's native code, or 0 where it does not say.
+fn address(program: &Program<'_>) -> i64 {
+    let mut address = 0i64;
+    let jited_ksyms = &raw mut address as u64;
+    let mut info =
+        libbpf_sys::bpf_prog_info { nr_jited_ksyms: 1, jited_ksyms, ..Default::default() };
+    let (fd, mut bytes) = (program.as_fd().as_raw_fd(), size_of_val(&info) as u32);
+    // SAFETY: `info` has the size given, and points at room for the one address that it asks for.
+    unsafe { libbpf_sys::bpf_prog_get_info_by_fd(fd, &mut info, &mut bytes) };
+    address
 }
 
 fn programs(object: &Object) -> impl Iterator<Item = Program<'_>> {

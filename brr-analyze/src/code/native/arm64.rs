@@ -4,13 +4,11 @@ use yaxpeax_arch::{Decoder, U8Reader};
 use yaxpeax_arm::armv8::a64::{InstDecoder, Instruction, Opcode, Operand};
 
 use super::super::bpf::{AX, FP};
-use super::{Address, Native, Shape, is_kernel_address};
+use super::{Address, Native, Shape};
 
 const MOV_FP_SP: u32 = 0x9100_03fd;
 /// The registers in which the JIT works out an address.
 const SCRATCH: std::ops::RangeInclusive<u16> = 10..=12;
-/// The 16 bits that a `movz`, `movn` or `movk` carries.
-const MOVE_IMMEDIATE: u32 = 0xffff << 5;
 
 fn instruction(code: &[u8]) -> Option<Instruction> {
     InstDecoder::default().decode(&mut U8Reader::new(code)).ok()
@@ -111,44 +109,5 @@ pub fn text(code: &[u8], offset: usize) -> String {
         _ if instruction.opcode == Opcode::BL => "bl".into(),
         (Some((start, _)), Some(target)) => format!("{start}{target:#x}"),
         _ => text,
-    }
-}
-
-pub fn scrub(code: &mut [u8]) {
-    let bytes = code.len();
-    let slots = code.as_chunks_mut().0;
-    let mut words: Vec<u32> = slots.iter().map(|slot| u32::from_le_bytes(*slot)).collect();
-    for index in 0..words.len() {
-        let Some(decoded) = instruction(&words[index].to_le_bytes()) else { continue };
-        let target = target(&decoded, index * 4).filter(|target| *target < bytes);
-        match (decoded.opcode, target) {
-            (Opcode::BL, _) | (Opcode::B, None) => words[index] &= 0xfc00_0000,
-            // The address of an attached trampoline is a literal after the code.
-            (Opcode::LDR, Some(literal)) if literal > index * 4 => {
-                words.iter_mut().skip(literal / 4).take(2).for_each(|word| *word = 0);
-            }
-            (Opcode::MOVN | Opcode::MOVZ, _) => scrub_constant(&mut words[index..]),
-            _ => {}
-        }
-    }
-    slots.iter_mut().zip(words).for_each(|(slot, word)| *slot = word.to_le_bytes());
-}
-
-/// A constant is a `movn` or `movz`, and up to three `movk`.
-fn scrub_constant(words: &mut [u32]) {
-    const MOVK: u32 = 0x7280_0000;
-    /// `eor x9, x9, x10` of either width, which unblinds a constant.
-    const UNBLIND: u32 = 0x4a0a_0129;
-    let first = words[0];
-    let continues = |word: &&u32| **word & 0x7f80_001f == MOVK | first & 31;
-    let length = 1 + words[1..].iter().take(3).take_while(continues).count();
-    let shift = |word: u32| (word >> 21 & 3) * 16;
-    let part = |word: u32| u64::from(word >> 5 & 0xffff) << shift(word);
-    let start = if first >> 30 & 1 == 0 { !part(first) } else { part(first) };
-    let keep = |value: u64, word: &u32| value & !(0xffff << shift(*word)) | part(*word);
-    let is_address =
-        first >> 31 == 1 && is_kernel_address(words[1..length].iter().fold(start, keep));
-    if is_address || words.get(length).is_some_and(|word| word & 0x7fff_ffff == UNBLIND) {
-        words[..length].iter_mut().for_each(|word| *word &= !MOVE_IMMEDIATE);
     }
 }

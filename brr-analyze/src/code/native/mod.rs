@@ -79,20 +79,6 @@ impl Arch {
             Self::Arm64 => arm64::text(code, offset),
         }
     }
-
-    /// Zeroes kernel addresses, and distances to anything outside `code`.
-    pub fn scrub(self, code: &mut [u8]) {
-        match self {
-            Self::X86 => x86::scrub(code),
-            Self::Arm64 => arm64::scrub(code),
-        }
-    }
-}
-
-/// Both architectures keep the kernel at the top of the address space, below the small negative
-/// numbers. On arm64 the top byte may be a tag, whose upper half is all ones.
-pub fn is_kernel_address(value: u64) -> bool {
-    (0xf000_0000_0000_0000..0xffff_ffff_ff00_0000).contains(&value)
 }
 
 /// The decoders mark the instructions that copy the stack pointer. A call before them is that of

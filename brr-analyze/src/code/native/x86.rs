@@ -6,7 +6,7 @@ use iced_x86::{
 };
 
 use super::super::bpf::{AX, FP};
-use super::{Address, Native, Shape, is_kernel_address};
+use super::{Address, Native, Shape};
 
 /// A division saves `rax`, and restores it within this many instructions.
 const DIVISION_TAIL: usize = 3;
@@ -97,35 +97,4 @@ pub fn text(code: &[u8], offset: usize) -> String {
     let mut text = String::new();
     formatter.format(&instruction, &mut text);
     text
-}
-
-pub fn scrub(code: &mut [u8]) {
-    let mut fields = Vec::new();
-    let mut decoder = Decoder::new(64, code, DecoderOptions::NONE);
-    while decoder.can_decode() {
-        let instruction = decoder.decode();
-        let (start, at) = (instruction.ip() as usize, decoder.get_constant_offsets(&instruction));
-        if at.has_immediate() && has_secret_immediate(&instruction, code.len()) {
-            fields.push((start + at.immediate_offset(), at.immediate_size()));
-        }
-        let absolute = matches!(instruction.memory_base(), Register::None | Register::RIP);
-        if at.has_displacement() && (absolute || instruction.segment_prefix() == Register::GS) {
-            fields.push((start + at.displacement_offset(), at.displacement_size()));
-        }
-    }
-    for (start, size) in fields {
-        code.iter_mut().skip(start).take(size).for_each(|byte| *byte = 0);
-    }
-}
-
-fn has_secret_immediate(instruction: &Instruction, code_bytes: usize) -> bool {
-    match instruction.mnemonic() {
-        _ if instruction.op0_kind() == OpKind::NearBranch64 => {
-            instruction.is_call_near() || instruction.near_branch64() > code_bytes as u64
-        }
-        Mnemonic::Mov => instruction.try_immediate(1).is_ok_and(is_kernel_address),
-        // A blinded constant is the exclusive or of two immediates.
-        Mnemonic::Xor => bpf_register(instruction.op0_register()) == Some(AX),
-        _ => false,
-    }
 }

@@ -70,7 +70,7 @@ fn command() -> Command {
 
 fn run(arguments: &ArgMatches) -> Result<ExitCode> {
     let Options { inputs, per, fail_above, output } = Options::from_arg_matches(arguments)?;
-    let sessions = inputs.open()?;
+    let sessions = inputs.open_each()?;
     let [before, after] = &sessions[..] else {
         bail!("diff compares two recordings, not {}", sessions.len());
     };

@@ -12,6 +12,7 @@ use datafusion::parquet::arrow::ArrowWriter;
 use datafusion::parquet::basic::{Compression, ZstdLevel};
 use datafusion::parquet::file::properties::WriterProperties;
 
+use crate::destination::Unfinished;
 use crate::session::Session;
 
 /// Written last, so that a recording that it lists is there in full.
@@ -43,22 +44,17 @@ pub fn append(folder: &Path, session: &Session) -> Result<()> {
 
 fn write_table(partition: &Path, name: &str, table: &Query, session: &Session) -> Result<()> {
     fs::create_dir_all(partition)?;
-    // Engines pass over a file whose name starts with a dot.
-    let unfinished = partition.join(format!(".{name}.{}.tmp", std::process::id()));
-    let write = || -> Result<()> {
-        let (schema, batches) = session.batches(table.sql)?;
-        let properties = WriterProperties::builder()
-            .set_compression(Compression::ZSTD(ZstdLevel::default()))
-            .build();
-        let mut writer =
-            ArrowWriter::try_new(fs::File::create_new(&unfinished)?, schema, Some(properties))?;
-        for batch in batches {
-            writer.write(&batch?)?;
-        }
-        writer.close()?;
-        Ok(fs::rename(&unfinished, partition.join(format!("{name}.parquet")))?)
-    };
-    write().inspect_err(|_| _ = fs::remove_file(&unfinished))
+    let mut file = Unfinished::new(&partition.join(format!("{name}.parquet")))?;
+    let (schema, batches) = session.batches(table.sql)?;
+    let properties = WriterProperties::builder()
+        .set_compression(Compression::ZSTD(ZstdLevel::default()))
+        .build();
+    let mut writer = ArrowWriter::try_new(&mut file, schema, Some(properties))?;
+    for batch in batches {
+        writer.write(&batch?)?;
+    }
+    writer.close()?;
+    file.place(true)
 }
 
 /// As Hive escapes a partition's value. A name from a recording can then never leave its folder.

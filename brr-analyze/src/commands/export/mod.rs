@@ -138,16 +138,17 @@ fn write_pprof(out: &mut dyn Write, sessions: &[Session], paths: Vec<Vec<Path>>)
 
 /// One recording at a time, so that any number of them fit in memory.
 fn append_all(inputs: &Inputs, folder: &std::path::Path) -> Result<()> {
-    let paths = inputs.paths()?;
-    for path in &paths {
-        let session = inputs.session(path)?;
+    let sessions = inputs.one_by_one()?;
+    let count = sessions.len();
+    for session in sessions {
+        let session = session?;
         session
             .warnings()?
             .iter()
             .for_each(|warning| render::warn(&format!("{}: {warning}", session.name())));
         dataset::append(folder, &session)?;
     }
-    let (count, folder) = (paths.len(), folder.to_string_lossy());
+    let folder = folder.to_string_lossy();
     let plural = if count == 1 { "" } else { "s" };
     Ok(writeln!(
         std::io::stdout(),

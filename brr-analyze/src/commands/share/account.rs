@@ -9,9 +9,10 @@ use super::names::Names;
 use crate::render;
 
 /// A heading and what it covers.
-type Entry = (&'static str, String);
+pub type Entry = (&'static str, String);
 
-pub fn removed(share: &Share, names: &Names) -> Vec<Entry> {
+/// `stand_ins` and `probe_names` count the programs that lost their names for each reason.
+pub fn removed(share: &Share, names: &Names, stand_ins: usize, probe_names: usize) -> Vec<Entry> {
     let replaced = names.pseudonyms.iter().filter_map(|(kind, names)| {
         let count = names.iter().filter(|(name, pseudonym)| name != pseudonym).count();
         (count > 0).then(|| format!("{} ({count})", kind.word()))
@@ -20,13 +21,20 @@ pub fn removed(share: &Share, names: &Names) -> Vec<Entry> {
     let note = "the recorder's command line and note, and notes on timed functions";
     let entries = [
         (!replaced.is_empty()).then(|| ("names", format!("{replaced}, now pseudonyms"))),
+        (stand_ins > 0).then(|| {
+            let what = "names, maps, owners, lines and code; their runs and samples stay";
+            ("other programs", format!("of the {stand_ins} that --prog left out, the {what}"))
+        }),
+        (probe_names > 0).then(|| {
+            let programs = counted(probe_names, "program");
+            ("program names", format!("of {programs} that may be named after a path or a symbol"))
+        }),
+        (!share.source).then(|| {
+            ("source", "all source text, instructions and constants; --source keeps them".into())
+        }),
         Some(("build paths", "the folders of source files".into())),
-        Some((
-            "addresses",
-            "the kernel's, also inside instructions, and those of sampled data".into(),
-        )),
+        Some(("addresses", "the kernel's, and those of sampled data".into())),
         Some(("free text", note.into())),
-        share.no_source.then(|| ("source", "the text of all lines, and all instructions".into())),
     ];
     entries.into_iter().flatten().collect()
 }
@@ -38,18 +46,14 @@ pub fn remaining(share: &Share, copy: &Recording) -> Result<Vec<Entry>> {
     let code = copy.rows::<Code>()?;
     let functions = code.iter().filter(|c| c.translated.is_some() || c.native.is_some()).count();
     let kept = share.keep.iter().map(|kind| kind.word()).collect::<Vec<_>>().join(", ");
-    let names = "those of all programs, maps, sections, source files, attach points, and kernel \
-                 functions and modules";
+    let names = "those of the chosen programs and their maps, sections, source files and attach \
+                 points, and of kernel functions, modules and tracepoints";
     let entries = [
-        (lines > 0).then(|| {
-            (
-                "source text",
-                format!("{}, comments too; --no-source drops it", counted(lines, "line")),
-            )
-        }),
+        (lines > 0)
+            .then(|| ("source text", format!("{}, with their comments", counted(lines, "line")))),
         (functions > 0).then(|| {
             let functions = counted(functions, "BPF function");
-            let constants = "constants, such as IP addresses or strings; --no-source drops them";
+            let constants = "constants, such as IP addresses or strings";
             ("instructions", format!("of {functions}, with their {constants}"))
         }),
         Some(("names", names.into())),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use brr_format::tables::{Code, Frame, Function};
-use brr_format::{Column, Recording, Row, Sharing, Table};
+use brr_format::{Column, Recording, Row, Sharing, Table, addresses};
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray, new_null_array};
 use rustc_hash::FxHashSet;
 
@@ -32,7 +32,7 @@ impl<'a> Redactor<'a> {
     pub fn batch(&self, table: &Table, mut batch: RecordBatch) -> Result<RecordBatch> {
         let scrubbed = table.name == Code::TABLE.name && self.with_source;
         if scrubbed {
-            batch = edited(&batch, |code| crate::code::scrub(self.arch, code))?;
+            batch = edited(&batch, |code| addresses::scrub(self.arch, code))?;
         } else if table.name == Frame::TABLE.name {
             batch = edited(&batch, |frame: &mut Frame| {
                 let plausible = (0..LONGEST_FUNCTION).contains(&frame.byte_offset);
@@ -83,7 +83,7 @@ pub fn without_addresses(text: &str) -> String {
     let mut kept = parts.next().unwrap_or_default().to_owned();
     for part in parts {
         let digits = part.get(..DIGITS).and_then(|digits| u64::from_str_radix(digits, 16).ok());
-        match digits.is_some_and(|address| address >> 56 == 0xff) {
+        match digits.is_some_and(addresses::is_kernel_address) {
             true => kept.extend(["[address]", &part[DIGITS..]]),
             false => kept.extend(["0x", part]),
         }

@@ -9,7 +9,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
 
-use crate::destination;
+use crate::destination::Unfinished;
 
 const DIGITS: usize = 8;
 
@@ -38,12 +38,9 @@ impl Key {
     }
 
     pub fn save(&self, path: &Path) -> Result<()> {
-        let mut file = destination::beside(path)?;
-        let saved = writeln!(file, "{}", serde_json::to_string_pretty(self)?);
-        saved
-            .and_then(|()| Ok(file.persist(path)?))
-            .with_context(|| destination::cannot_write(path))?;
-        Ok(())
+        let mut file = Unfinished::private(path)?;
+        writeln!(file, "{}", serde_json::to_string_pretty(self)?)?;
+        file.place(true)
     }
 
     /// Different names never share one, since that would merge their rows.

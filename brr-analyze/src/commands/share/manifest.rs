@@ -3,15 +3,27 @@
 //! Every struct is built field by field, with no `..`: a field added to the manifest does not
 //! compile until someone decides here whether it may be shared.
 
-use brr_format::Manifest;
+use anyhow::Result;
 use brr_format::manifest::{Event, Host, Options, Unavailable};
+use brr_format::{Manifest, Recording};
 
+use super::columns::without_addresses;
+use super::key::Key;
 use super::names::{Kind, Names};
+use super::renaming::Renamed;
 
 /// `note` is the sender's note for the copy. The recorder's was written for other readers.
-pub fn redact(manifest: &Manifest, names: &Names, note: Option<String>) -> Manifest {
-    let Manifest { host, options, .. } = manifest;
-    let prose = |text: &String| super::columns::without_addresses(&names.in_prose(text));
+pub fn redact(
+    recording: &Recording,
+    names: &Names,
+    renamed: &Renamed,
+    key: &mut Key,
+    note: Option<String>,
+) -> Result<Manifest> {
+    let manifest @ Manifest { host, options, .. } = recording.manifest();
+    let prose = |text: &String| without_addresses(&renamed.in_prose(&names.in_prose(text)));
+    let programs = recording.rows()?;
+    let patterns = options.programs.iter().map(|glob| renamed.pattern(glob, &programs, key));
     let event = |event: &Event| Event {
         event_id: event.event_id,
         name: event.name.clone(),
@@ -26,7 +38,7 @@ pub fn redact(manifest: &Manifest, names: &Names, note: Option<String>) -> Manif
         feature: prose(&entry.feature),
         reason: prose(&entry.reason),
     };
-    Manifest {
+    Ok(Manifest {
         format_version: manifest.format_version,
         tool_version: manifest.tool_version.clone(),
         recording_id: manifest.recording_id.clone(),
@@ -50,7 +62,7 @@ pub fn redact(manifest: &Manifest, names: &Names, note: Option<String>) -> Manif
             keep_all: options.keep_all,
             stats: options.stats.clone(),
             flush_ns: options.flush_ns,
-            programs: options.programs.clone(),
+            programs: patterns.collect(),
             pids: options.pids.clone(),
             cpus: options.cpus.clone(),
         },
@@ -59,5 +71,5 @@ pub fn redact(manifest: &Manifest, names: &Names, note: Option<String>) -> Manif
         unavailable: manifest.unavailable.iter().map(unavailable).collect(),
         synthetic: manifest.synthetic.as_ref().map(prose),
         redactions: manifest.redactions.iter().map(prose).collect(),
-    }
+    })
 }

@@ -6,15 +6,20 @@ pub(super) mod copy;
 mod key;
 mod manifest;
 mod names;
-mod programs;
+mod probe_names;
+mod renaming;
+mod rows;
+mod source;
+mod stand_ins;
 
+use std::collections::HashSet;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use brr_format::Recording;
-use brr_format::tables::Interval;
+use brr_format::tables::{Interval, Program};
 use bytes::Bytes;
 use bytesize::ByteSize;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
@@ -22,11 +27,12 @@ use clap::{ArgMatches, Args, Command, FromArgMatches};
 use self::columns::Redactor;
 use self::key::Key;
 use self::names::{Kind, Names};
+use self::renaming::Renamed;
 use super::Subcommand;
 use crate::destination::{self, Destination};
 use crate::inputs::Inputs;
 use crate::render;
-use crate::session::{Filters, Session};
+use crate::session::Filters;
 
 pub const COMMANDS: &[Subcommand] = &[Subcommand { command, run }];
 
@@ -35,17 +41,21 @@ const MARGIN: f64 = 0.97;
 
 /// Write a small, redacted copy to attach to a bug report
 ///
-/// The copy gives the same answers. It has pseudonyms for the names of the host, processes,
-/// cgroups, interfaces, paths and users' functions, and no build folders, kernel addresses,
-/// command line or note. What was removed and what remains is printed.
+/// The copy gives the same figures. It has no source text, instructions, kernel addresses, build
+/// folders, command line or note. The host, processes, cgroups, interfaces, paths, users' functions
+/// and the programs that --prog leaves out get pseudonyms. The command prints what it removed and
+/// what remains.
 #[derive(Args)]
 struct Share {
     /// The recording, or - for standard input
     file: PathBuf,
     #[command(flatten)]
     destination: Destination,
-    /// Drop source text and instructions too; lines and maps keep their samples
+    /// Keep the source text and instructions of the chosen programs, with their constants
     #[arg(long)]
+    source: bool,
+    /// Keep no source text or instructions, which is the default
+    #[arg(long, hide = true, conflicts_with = "source")]
     no_source: bool,
     /// Keep only the end of the recording, if all of it would be larger
     #[arg(long, value_name = "SIZE", default_value = "25MB", value_parser = parse_size)]
@@ -64,10 +74,19 @@ struct Share {
     filters: Filters,
 }
 
+/// The recording, and the part of it that the flags ask for.
+struct Choice {
+    recording: Recording,
+    intervals: Vec<Interval>,
+    /// The programs that `--prog` leaves out, be it this command's or the recorder's.
+    others: HashSet<i64>,
+}
+
 /// One attempt at the copy.
 struct Draft {
     bytes: Bytes,
     names: Names,
+    removed: Vec<account::Entry>,
 }
 
 fn command() -> Command {
@@ -92,9 +111,9 @@ fn run(arguments: &ArgMatches) -> Result<ExitCode> {
         share.key.as_ref().is_some_and(|key| destination::is_same(key, &share.destination.output));
     ensure!(!clash, "--key and -o name one file; the key must stay with you");
     let mut key = Key::load(share.key.as_deref())?;
-    let inputs = Inputs { files: vec![share.file.clone()], filters: share.filters.clone() };
-    let session = inputs.open()?.pop().context("there is no recording")?;
-    let Draft { bytes, names } = share.fit(&session, &mut key)?;
+    let choice = share.choose()?;
+    share.destination.refuse_piped(&share.file, &choice.recording)?;
+    let Draft { bytes, names, removed } = share.fit(&choice, &mut key)?;
 
     let copy = Recording::from_bytes(bytes.clone()).context("the copy does not open")?;
     ensure!(copy.damage().is_empty(), "the copy is unsound: {}", copy.damage().join("; "));
@@ -105,7 +124,7 @@ fn run(arguments: &ArgMatches) -> Result<ExitCode> {
         ));
     }
     let mut account = copy::contents(&copy, bytes.len() as u64)? + "\n";
-    account += &account::section("Removed", &account::removed(&share, &names));
+    account += &account::section("Removed", &removed);
     account += &account::section("Remains", &account::remaining(&share, &copy)?);
     account += &match &share.key {
         Some(path) => {
@@ -123,29 +142,45 @@ fn run(arguments: &ArgMatches) -> Result<ExitCode> {
 }
 
 impl Share {
-    /// The copy of as many of the last intervals as fit.
-    fn fit(&self, session: &Session, key: &mut Key) -> Result<Draft> {
+    fn choose(&self) -> Result<Choice> {
+        let inputs = Inputs { files: vec![self.file.clone()], filters: self.filters.clone() };
+        let sessions = inputs.open()?;
+        let [session] = &sessions[..] else {
+            bail!(
+                "{} holds {} recordings; share one at a time",
+                self.file.display(),
+                sessions.len()
+            )
+        };
         let mut intervals = session.recording().rows::<Interval>()?;
         intervals.retain(|i| session.window().is_none_or(|ids| ids.contains(&i.interval_id)));
+        let chosen = |p: &&Program| p.recorder || p.selected && self.filters.chooses(p);
+        let others = session.programs().iter().filter(|program| !chosen(program));
+        let others = others.map(|program| program.prog_id).collect();
+        Ok(Choice { recording: session.recording().clone(), intervals, others })
+    }
+
+    /// The copy of as many of the last intervals as fit.
+    fn fit(&self, choice: &Choice, key: &mut Key) -> Result<Draft> {
+        let intervals = &choice.intervals;
         let (mut count, limit) = (intervals.len(), self.max_size.display().si());
         loop {
             let kept = &intervals[intervals.len() - count..];
-            let draft = self.draft(session, kept, key)?;
+            let draft = self.draft(choice, kept, key)?;
             let size = ByteSize(draft.bytes.len() as u64);
             if size <= self.max_size {
                 if count < intervals.len() {
-                    let (kept, all) = (copy::duration(kept), copy::duration(&intervals));
+                    let (kept, all) = (copy::duration(kept), copy::duration(intervals));
                     render::warn(&format!(
                         "to fit in {limit}, the copy has only the last {kept} of {all}; choose \
-                         with --from, --to and --prog, or raise --max-size"
+                         with --from and --to, or raise --max-size"
                     ));
                 }
                 return Ok(draft);
             }
             ensure!(
                 count > 1,
-                "even the shortest copy takes {}, more than {limit}; raise --max-size, or try \
-                 --no-source or --prog",
+                "even the shortest copy takes {}, more than {limit}; raise --max-size",
                 size.display().si()
             );
             let fitting = count as f64 * MARGIN * self.max_size.0 as f64 / size.0 as f64;
@@ -153,54 +188,43 @@ impl Share {
         }
     }
 
-    fn draft(&self, session: &Session, intervals: &[Interval], key: &mut Key) -> Result<Draft> {
-        let (mut recording, trimmings) = trim(session, intervals)?;
-        let _progress = render::Progress::start(session.name());
-        if self.no_source {
-            recording.set(&crate::code::accesses(&recording)?)?;
-            recording.set(&crate::code::jumps(&recording, |_| true)?)?;
-        }
+    fn draft(&self, choice: &Choice, intervals: &[Interval], key: &mut Key) -> Result<Draft> {
+        let _progress = render::Progress::start(&self.file.to_string_lossy());
+        let (mut recording, trimming) = trim(&choice.recording, intervals)?;
+        let mut renamed = Renamed::default();
+        let stand_ins = stand_ins::make(&mut recording, &choice.others, key, &mut renamed)?;
+        let probe_names = match [Kind::Path, Kind::Symbol].iter().all(|k| self.keep.contains(k)) {
+            true => 0,
+            false => probe_names::hide(&mut recording, &choice.others, key, &mut renamed)?,
+        };
+        source::leave_out(&mut recording, |program| self.source && !program.recorder)?;
+
         let names = Names::collect(&recording, key, &self.keep)?;
-        let mut manifest = manifest::redact(recording.manifest(), &names, self.note.clone());
-        if !trimmings.is_empty() {
+        let mut manifest = manifest::redact(&recording, &names, &renamed, key, self.note.clone())?;
+        if trimming.is_some() || !self.filters.programs.is_empty() {
             manifest.recording_id = key::random_id()?;
         }
-        if !self.filters.programs.is_empty() {
-            manifest.options.programs =
-                self.filters.programs.iter().map(ToString::to_string).collect();
-        }
-        let removed = account::removed(self, &names).into_iter();
-        manifest.redactions.extend(removed.map(|(what, text)| format!("removed {what}: {text}")));
-        manifest.redactions.extend(trimmings.into_iter().chain(copy::losses(&recording)));
+        let removed = account::removed(self, &names, stand_ins, probe_names);
+        let sentences = removed.iter().map(|(what, text)| format!("removed {what}: {text}"));
+        manifest.redactions.extend(sentences.chain(trimming).chain(copy::losses(&recording)));
 
-        let redactor = Redactor::new(&recording, &names, !self.no_source)?;
+        let redactor = Redactor::new(&recording, &names, self.source)?;
         let mut bytes = Vec::new();
         copy::write(&recording, &manifest, &mut bytes, |table, batch| {
             redactor.batch(table, batch)
         })?;
-        Ok(Draft { bytes: bytes.into(), names })
+        Ok(Draft { bytes: bytes.into(), names, removed })
     }
 }
 
-/// The chosen programs in these intervals, and a sentence for each way in which that is less.
-fn trim(session: &Session, intervals: &[Interval]) -> Result<(Recording, Vec<String>)> {
-    let whole = session.recording();
-    let (mut recording, mut trimmings) = (whole.clone(), Vec::new());
-    let (Some(first), Some(last)) = (intervals.first(), intervals.last()) else {
-        ensure!(session.filters().programs.is_empty(), "the recording has no intervals to trim");
-        return Ok((recording, trimmings));
+/// These intervals of the recording, and a sentence if that is less than all of it.
+fn trim(whole: &Recording, intervals: &[Interval]) -> Result<(Recording, Option<String>)> {
+    let is_part = intervals.len() < whole.rows::<Interval>()?.len();
+    let Some((first, last)) = intervals.first().zip(intervals.last()).filter(|_| is_part) else {
+        return Ok((whole.clone(), None));
     };
-    let ids = first.interval_id..=last.interval_id;
-    if intervals.len() < whole.rows::<Interval>()?.len() {
-        recording = recording.window(ids.clone())?;
-        let since = |ns: i64| render::duration(ns as f64 - whole.manifest().start_ns as f64);
-        let (from, to) = (since(first.start_ns), since(last.end_ns));
-        trimmings.push(format!("trimmed to the time from {from} to {to} of the original"));
-    }
-    if !session.filters().programs.is_empty() {
-        programs::choose(session, &mut recording)?;
-        recording = recording.window(ids)?;
-        trimmings.push("trimmed to some programs: the samples of others are only counted".into());
-    }
-    Ok((recording, trimmings))
+    let since = |ns: i64| render::duration(ns as f64 - whole.manifest().start_ns as f64);
+    let (from, to) = (since(first.start_ns), since(last.end_ns));
+    let sentence = format!("trimmed to the time from {from} to {to} of the original");
+    Ok((whole.window(first.interval_id..=last.interval_id)?, Some(sentence)))
 }

@@ -9,7 +9,7 @@ use datafusion::arrow::array::AsArray;
 use super::key::Key;
 
 /// Shorter names, such as `lo` and `/`, are words of any text.
-const TELLING_LENGTH: usize = 4;
+pub const TELLING_LENGTH: usize = 4;
 
 /// The kinds of name, as `--keep` and pseudonyms spell them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]

@@ -1,7 +1,7 @@
 //! Turns a program's dump into rows.
 
-use brr_format::Rows;
 use brr_format::tables::{Call, Code, Function, Line, Program, ProgramMap};
+use brr_format::{Rows, addresses};
 
 use super::calls::{self, Target};
 use super::dump::{Details, Dump};
@@ -93,13 +93,15 @@ impl Layout<'_> {
             let start = self.starts.get(index).copied();
             let end = self.starts.get(index + 1).map_or(translated.len(), |end| end * 8);
             let code = native.split_off(..function.bytes as usize);
-            rows.push(Code {
+            let mut row = Code {
                 function_id: self.id(index),
                 first_instruction: start.map(|start| start as i64),
                 translated: present(start.and_then(|start| translated.get(start * 8..end))),
                 native: present(code),
-                address: (function.address != 0).then_some(function.address as i64),
-            });
+                address: None,
+            };
+            addresses::scrub(std::env::consts::ARCH, &mut row);
+            rows.push(row);
             for (at, address) in calls::native(code.unwrap_or_default(), function.address) {
                 let callee =
                     self.dump.functions.iter().position(|callee| callee.address == address);
@@ -121,6 +123,11 @@ impl Layout<'_> {
                 Target::TailCall => {
                     Some(Call { target: "bpf_tail_call".into(), ..Call::default() })
                 }
+                // Where the kernel hides addresses, it zeroes the index too. Nothing calls the entry.
+                Target::Subprogram { index: 0, relative } => (at + 1)
+                    .checked_add_signed(relative.into())
+                    .and_then(|start| self.starts.binary_search(&start).ok())
+                    .and_then(|index| self.subprogram(index)),
                 Target::Subprogram { index, .. } => self.subprogram(index as usize),
             };
             let (function_id, instruction) = (self.id(self.holder(at)), Some(at as i64));

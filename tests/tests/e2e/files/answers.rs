@@ -25,6 +25,15 @@ pub fn reports() -> Result<Vec<String>> {
 
 /// A report's rows in a form that sharing leaves alone, given the real names from the file `key`.
 pub fn answer(folder: &Folder, args: &[&str]) -> Result<Vec<String>> {
+    rows(folder, args, true)
+}
+
+/// The same without source text, which a copy lacks by default.
+pub fn figures(folder: &Folder, args: &[&str]) -> Result<Vec<String>> {
+    rows(folder, args, false)
+}
+
+fn rows(folder: &Folder, args: &[&str], with_source: bool) -> Result<Vec<String>> {
     let mut json = folder.analyze(&[args, &["--format", "json"]].concat())?.success()?;
     if let Ok(key) = folder.text("key") {
         for (pseudonym, name) in serde_json::from_str::<Value>(&key)?["names"].as_object().unwrap()
@@ -35,6 +44,8 @@ pub fn answer(folder: &Folder, args: &[&str]) -> Result<Vec<String>> {
     }
     let cell = |(column, value): (&String, &Value)| match value {
         _ if args[0] == "info" && OF_THE_FILE.contains(&&**column) => String::new(),
+        // The outermost `call` of `stacks` is a line's text.
+        _ if !with_source && (column.ends_with("source") || column == "call") => String::new(),
         Value::String(path) if column.ends_with("file") => path.rsplit('/').take(1).collect(),
         // A list of names is in the order of whichever names it had.
         Value::String(text) => {

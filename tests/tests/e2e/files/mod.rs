@@ -2,7 +2,9 @@
 
 mod answers;
 mod arriving;
+mod folders;
 pub mod hostile;
+mod planted;
 mod real;
 mod sharing;
 #[path = "../../../../brr-format/tests/reading/synthetic.rs"]
@@ -16,7 +18,15 @@ use libtest_mimic::Trial;
 type Test = (&'static str, fn(&Folder) -> Result<()>);
 
 pub fn trials() -> Vec<Trial> {
-    let tests = [arriving::TESTS, hostile::TESTS, sharing::TESTS, trimming::TESTS].concat();
+    let tests = [
+        arriving::TESTS,
+        folders::TESTS,
+        hostile::TESTS,
+        planted::TESTS,
+        sharing::TESTS,
+        trimming::TESTS,
+    ]
+    .concat();
     let in_folder =
         |(name, test): Test| trial(format!("files::{name}"), move || test(&Folder::new()?));
     tests.into_iter().map(in_folder).chain(real::trials()).collect()

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use anyhow::Result;
 use brr_format::manifest::Unavailable;
 use brr_format::tables::{
-    Call, Code, Frame, Function, Line, Link, Owner, Sample, SpanProbe, Thread,
+    Call, Code, Frame, Function, Line, Link, Owner, Program, Sample, SpanProbe, Thread,
 };
 use brr_format::{Manifest, Rows};
 use brr_tests::{Folder, binary};
@@ -18,6 +18,9 @@ pub const TESTS: &[Test] = &[
     ("no_planted_secret_is_shared", secrets),
     ("a_key_repeats_and_explains_pseudonyms", keys),
     ("sharing_replaces_no_file_unasked", outputs),
+    ("no_command_writes_over_its_standard_input", own_input),
+    ("an_interrupted_command_leaves_no_file", interrupted),
+    ("a_program_named_after_its_probe_gets_a_pseudonym", probe_names),
 ];
 
 const ADDRESS: u64 = 0xffff_9a1b_2c3d_4e50;
@@ -99,11 +102,11 @@ fn write(folder: &Folder) -> Result<()> {
 
 fn secrets(folder: &Folder) -> Result<()> {
     write(folder)?;
-    let account = folder.analyze(&["share", "x.brr", "-o", "x.zip"])?.success()?;
+    let account = folder.analyze(&["share", "x.brr", "-o", "x.zip", "--source"])?.success()?;
     for words in ["Removed", "Remains", "source text", "constants", "process (", "addresses"] {
         assert!(account.contains(words), "{words}: {account}");
     }
-    folder.analyze(&["share", "x.brr", "-o", "bare.zip", "--no-source"])?.success()?;
+    folder.analyze(&["share", "x.brr", "-o", "bare.zip"])?.success()?;
     let [original, copy, bare] =
         ["x.brr", "x.zip", "bare.zip"].map(|name| contents(folder, name).unwrap());
 
@@ -123,6 +126,8 @@ fn secrets(folder: &Folder) -> Result<()> {
     let lines = answer(folder, &["lines", "x.brr"])?;
     assert_eq!(lines.iter().filter(|row| row.contains("util.h")).count(), 2);
     assert_eq!(answer(folder, &["lines", "x.zip"])?, lines);
+    folder.analyze(&["share", "x.brr", "-o", "bare.zip", "--force", "--no-source"])?.success()?;
+    assert!(!holds(&contents(folder, "bare.zip")?, "kept_text"));
     Ok(())
 }
 
@@ -171,5 +176,69 @@ fn outputs(folder: &Folder) -> Result<()> {
     assert_eq!(folder.shell("ls -A; cat taken")?, "link\ntaken\nx.brr\nprecious\n");
     folder.shell(&format!("'{}' share - -o - <x.brr >piped", binary("brr-analyze")?.display()))?;
     assert!(brr_format::Recording::open(&folder.path("piped"))?.stop_reason().is_some());
+    Ok(())
+}
+
+fn own_input(folder: &Folder) -> Result<()> {
+    write(folder)?;
+    let (before, analyze) = (fs::read(folder.path("x.brr"))?, binary("brr-analyze")?);
+    let redirected = ["share", "repair", "html", "export folded"].map(|command| {
+        [
+            format!("$A {command} - -o x.brr --force <x.brr"),
+            format!("$A {command} x.brr -o - >>x.brr"),
+        ]
+    });
+    let piped =
+        ["share", "repair"].map(|command| format!("cat x.brr | $A {command} - -o x.brr --force"));
+    for line in redirected.as_flattened().iter().chain(&piped) {
+        let said = folder.shell(&format!("A='{}'; ({line}) 2>&1 || echo $?", analyze.display()))?;
+        assert!(said.contains("the recording itself") && said.ends_with("2\n"), "{line}: {said}");
+        assert!(fs::read(folder.path("x.brr"))? == before, "{line}");
+    }
+    let again = format!("cat x.brr | '{}' share - -o x.zip --force", analyze.display());
+    folder.shell(&format!("{again}; {again}")).map(drop)
+}
+
+/// The output is opened before the input is read, so a FIFO holds each command at that point.
+fn interrupted(folder: &Folder) -> Result<()> {
+    folder.shell("mkfifo input; mkdir out")?;
+    for command in ["share", "repair", "html", "export pprof"] {
+        for signal in ["TERM", "KILL"] {
+            let left = folder.shell(&format!(
+                "'{}' {command} input -o out/x & exec 3>input; kill -{signal} $!; wait $! || ls -A out",
+                binary("brr-analyze")?.display()
+            ))?;
+            assert_eq!(left, "", "{command}, {signal}");
+        }
+    }
+    Ok(())
+}
+
+fn probe_names(folder: &Folder) -> Result<()> {
+    const NAME: &str = "uprobe__srv_acme_billing_bin_pay_charge_card_1";
+    let mut manifest = synthetic::manifest();
+    manifest.options.programs = vec!["uprobe__srv_acme_billing*".into()];
+    let reason = format!("{NAME} cannot be timed.");
+    manifest.unavailable.push(Unavailable { feature: "--time-prog".into(), reason });
+    let written = synthetic::edited(1, 1, &manifest, |_, rows| {
+        rows.of::<Program>()[0].name = NAME.into();
+        rows.of::<Function>()[2].name = NAME.into();
+        let (name, prog_id) = (Some(NAME.to_owned()), Some(10));
+        rows.push(SpanProbe { name: name.clone(), prog_id, ..Default::default() });
+        rows.push(Link {
+            attachment_id: 1,
+            target: name,
+            target_prog_id: prog_id,
+            ..Default::default()
+        });
+    });
+    fs::write(folder.path("x.brr"), written.bytes)?;
+    let account = folder.analyze(&["share", "x.brr", "-o", "x.zip", "--key", "key"])?.success()?;
+    assert!(account.contains("program names"), "{account}");
+    let copy = contents(folder, "x.zip")?;
+    assert!(!holds(&copy, "acme") && !holds(&copy, "charge_card"));
+    assert_eq!(answer(folder, &["top", "x.zip"])?, answer(folder, &["top", "x.brr"])?);
+    folder.analyze(&["share", "x.brr", "-o", "kept.zip", "--keep", "path,symbol"])?.success()?;
+    assert!(holds(&contents(folder, "kept.zip")?, NAME));
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::fs;
 
 use anyhow::Result;
 use brr_format::Recording;
-use brr_format::tables::{Interval, Line, Sample, SampleCount};
+use brr_format::tables::{Interval, Line, Sample};
 use brr_tests::Folder;
 
 use super::answers::answer;
@@ -18,7 +18,7 @@ pub const TESTS: &[Test] = &[
 fn filters(folder: &Folder) -> Result<()> {
     fs::write(folder.path("x.brr"), synthetic::recording(1, 8).bytes)?;
     let share = |flags: &[&str]| {
-        let args = ["share", "x.brr", "-o", "x.zip", "--key", "key", "--force"];
+        let args = ["share", "x.brr", "-o", "x.zip", "--key", "key", "--force", "--source"];
         folder.analyze(&[&args, flags].concat())?.success()
     };
     let time = ["--from", "3s", "--to", "6s"];
@@ -36,12 +36,7 @@ fn filters(folder: &Folder) -> Result<()> {
     let [original, copy] =
         ["x.brr", "x.zip"].map(|name| Recording::open(&folder.path(name)).unwrap());
     assert!(copy.rows::<Line>()?.iter().all(|line| line.function_id == 10));
-    assert!(copy.rows::<Sample>()?.iter().all(|sample| sample.pid == 10));
-    let delivered = |recording: &Recording| {
-        let counted: i64 = recording.rows::<SampleCount>()?.iter().map(|row| row.samples).sum();
-        anyhow::Ok(counted + recording.rows::<Sample>()?.len() as i64)
-    };
-    assert_eq!(delivered(&copy)?, delivered(&original)?);
+    assert_eq!(copy.rows::<Sample>()?, original.rows()?);
     assert_ne!(copy.manifest().recording_id, original.manifest().recording_id);
     Ok(())
 }

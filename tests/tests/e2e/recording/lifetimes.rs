@@ -44,16 +44,15 @@ fn identities(run: &Run) -> Result<()> {
 }
 
 fn reused_addresses(run: &Run) -> Result<()> {
-    let overlaps = run.sql(
-        "a.brr",
-        "with placed as (
-             select programs.prog_id, address, address + native_bytes as limit_address
-             from code join functions using (function_id) join programs using (prog_id)
-         )
-         select count(distinct b.prog_id) as reusing from placed a join placed b
-         on a.prog_id < b.prog_id and a.address < b.limit_address and b.address < a.limit_address",
-    )?;
-    assert!(overlaps.one().int("reusing") > 0, "no address was reused, so this proves nothing");
+    let loads = run.workload("churn")?.loads();
+    let mut starts: Vec<_> =
+        loads.iter().map(|load| load.get("addresses")[PROGRAM].as_i64()).collect();
+    starts.sort_unstable();
+    let query = format!("select min(native_bytes) as n from programs where name = '{PROGRAM}'");
+    let bytes = run.sql("a.brr", &query)?.one().int("n");
+    let overlap =
+        |pair: &[Option<i64>]| pair[0].zip(pair[1]).is_some_and(|(a, b)| a < 0 && b - a < bytes);
+    assert!(starts.windows(2).any(overlap), "no address was reused, so this proves nothing");
 
     // One program is loaded at a time, so a sample outside its program's life is another's.
     let strays = run.sql(
