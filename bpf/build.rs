@@ -7,6 +7,7 @@ fn main() {
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     let objects = [
         ("spans", "spans", None),
+        ("maps", "maps", None),
         ("idle", "idle", None),
         ("idle_inline", "idle", Some("-DBRR_INLINE_COUNTERS")),
     ];

@@ -3,6 +3,9 @@
 /// The span mechanism.
 pub const SPANS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/spans.bpf.o"));
 
+/// The iterator that describes maps.
+pub const MAPS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/maps.bpf.o"));
+
 /// Programs that do nothing, for calibration.
 pub const IDLE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/idle.bpf.o"));
 
@@ -19,6 +22,13 @@ mod sections_skeleton {
     include!(concat!(env!("OUT_DIR"), "/idle_inline.rs"));
 }
 
+#[allow(clippy::undocumented_unsafe_blocks, reason = "generated")]
+mod maps_skeleton {
+    include!(concat!(env!("OUT_DIR"), "/maps.rs"));
+}
+
+/// The types of [`MAPS`].
+pub use maps_skeleton::types as maps;
 /// The types of `brr.h`, with `BRR_INLINE_COUNTERS`.
 pub use sections_skeleton::types as sections;
 /// The types of [`SPANS`].

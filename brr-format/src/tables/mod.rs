@@ -3,12 +3,14 @@
 mod accesses;
 mod activity;
 mod inventory;
+mod occupancy;
 mod profile;
 mod spans;
 
 pub use accesses::*;
 pub use activity::*;
 pub use inventory::*;
+pub use occupancy::*;
 pub use profile::*;
 pub use spans::*;
 
@@ -16,10 +18,17 @@ use crate::Table;
 
 /// Every table of this format version.
 pub fn all() -> impl Iterator<Item = &'static Table> {
-    [profile::TABLES, inventory::TABLES, activity::TABLES, spans::TABLES, accesses::TABLES]
-        .into_iter()
-        .flatten()
-        .copied()
+    [
+        profile::TABLES,
+        inventory::TABLES,
+        activity::TABLES,
+        occupancy::TABLES,
+        spans::TABLES,
+        accesses::TABLES,
+    ]
+    .into_iter()
+    .flatten()
+    .copied()
 }
 
 /// The table of that name.

@@ -16,7 +16,7 @@ use crate::sources::programs::{Programs, Watcher};
 use crate::sources::samples::{Sampler, Stacks, Symbols, Tally};
 use crate::sources::stats::Stats;
 use crate::sources::threads::Threads;
-use crate::sources::{Missing, Scope, Sink, Source, counters, spans};
+use crate::sources::{Missing, Scope, Sink, Source, counters, maps, spans};
 use crate::{cli, events};
 
 /// Often enough to find most threads in `/proc` before they exit.
@@ -53,6 +53,7 @@ impl Capture {
             if sampled.is_empty() { FREQUENCIES[0] } else { frequency(args.frequency, missing)? };
         let counted = args.counters.events()?;
         let mut others = spans::arm(&args.spans, &counted, scope, missing)?;
+        others.extend(maps::arm(missing));
         let own = crate::sources::attachments::own_programs();
 
         // Notices come first, so that no program falls between them and the scan.

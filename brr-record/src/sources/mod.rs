@@ -5,6 +5,7 @@
 
 pub mod attachments;
 pub mod counters;
+pub mod maps;
 pub mod programs;
 pub mod samples;
 pub mod spans;

@@ -6,6 +6,7 @@ mod files;
 mod fixtures;
 mod functions;
 mod hosts;
+mod inside;
 mod maps;
 mod recording;
 mod reports;
@@ -22,6 +23,7 @@ fn main() {
         fixtures::trials(),
         functions::trials(),
         hosts::trials(),
+        inside::trials(),
         maps::trials(),
         recording::trials(),
         reports::trials(),

@@ -7,7 +7,7 @@
 mod calibrate;
 mod counters;
 mod engine;
-mod object;
+pub mod object;
 mod plan;
 mod probes;
 mod sections;

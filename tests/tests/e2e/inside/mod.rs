@@ -1,0 +1,9 @@
+//! The inside of maps: how full they are, which one a sample is in, and what their pages cost.
+
+mod occupancy;
+
+use libtest_mimic::Trial;
+
+pub fn trials() -> Vec<Trial> {
+    occupancy::trials()
+}
