@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail, ensure};
 use rustix::thread::CapabilitySet;
 
+use crate::cli;
 use crate::kernel::bpf::{self, Kind};
 use crate::kernel::ring::Ring;
 use crate::kernel::{cpus, kallsyms, procfs};
@@ -22,13 +23,26 @@ const REQUIRED: [Check; 4] = [
     ("BPF JIT", jit),
 ];
 
-const OPTIONAL: [Check; 3] =
-    [("trampoline names", trampoline_names), ("owners", owners), ("all processes", all_processes)];
+const OPTIONAL: [Check; 4] = [
+    ("samples", samples),
+    ("trampoline names", trampoline_names),
+    ("owners", owners),
+    ("all processes", all_processes),
+];
+
+const RESTRICTED: &str = "kernel.kptr_restrict=2 hides the kernel's addresses even from root";
 
 /// Fails on the first required thing that is missing, and notes the optional ones.
-pub fn before_recording(missing: &mut Missing) -> Result<()> {
+pub fn before_recording(args: &cli::Record, missing: &mut Missing) -> Result<()> {
     for (_, check) in REQUIRED {
         check()?;
+    }
+    if let Some(flag) = args.sampling_flag() {
+        ensure!(
+            !kallsyms::addresses_restricted(),
+            "{flag} is for samples, and {RESTRICTED}. Leave it out, or run \
+             `sysctl kernel.kptr_restrict=1`"
+        );
     }
     for (name, check) in OPTIONAL {
         if let Err(error) = check() {
@@ -95,18 +109,24 @@ fn perf_events() -> Result<String> {
 }
 
 fn addresses() -> Result<String> {
-    if kallsyms::addresses_visible()? {
-        return Ok("visible".into());
+    if kallsyms::addresses_restricted() {
+        return Ok("not needed without samples".into());
     }
-    match procfs::sysctl("kernel.kptr_restrict") {
-        Some(2) => bail!(
-            "kernel.kptr_restrict=2 hides kernel addresses even from root, so no frame could be named; \
-             run `sysctl kernel.kptr_restrict=1`"
-        ),
-        _ => bail!(
-            "kernel addresses are hidden, so no frame could be named; run it with sudo, or grant CAP_SYSLOG"
-        ),
-    }
+    ensure!(
+        kallsyms::addresses_visible()?,
+        "kernel addresses are hidden, so no frame could be named; run it with sudo, or grant CAP_SYSLOG"
+    );
+    Ok("visible".into())
+}
+
+/// Perf would still hand out addresses, but the host has said that nobody is to have them.
+fn samples() -> Result<String> {
+    ensure!(
+        !kallsyms::addresses_restricted(),
+        "{RESTRICTED}, so no samples are taken. Runs, run time and spans are still measured, but \
+         not the cost of lines, maps and hooks. For those, set kernel.kptr_restrict=1"
+    );
+    Ok("can be taken and named".into())
 }
 
 fn jit() -> Result<String> {
@@ -127,6 +147,9 @@ fn jit() -> Result<String> {
 }
 
 fn trampoline_names() -> Result<String> {
+    if kallsyms::addresses_restricted() {
+        return Ok("not needed without samples".into());
+    }
     ensure!(
         procfs::sysctl("net.core.bpf_jit_harden").unwrap_or(0) == 0
             && procfs::sysctl("net.core.bpf_jit_kallsyms") != Some(0),

@@ -108,6 +108,14 @@ pub struct Record {
     pub spans: spans::Args,
 }
 
+impl Record {
+    /// One of the flags given that mean nothing without samples.
+    pub fn sampling_flag(&self) -> Option<&'static str> {
+        let own = [(self.frequency.is_some(), "-F"), (self.keep_all, "--keep-all")];
+        own.into_iter().find_map(|(given, flag)| given.then_some(flag)).or(self.events.flag())
+    }
+}
+
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("rotate").multiple(true))]
 pub struct Output {

@@ -26,6 +26,7 @@ use self::probe::{Kernel, Probe, Usage};
 pub use self::resolve::suggestion;
 use self::spec::Modifiers;
 pub use self::tlb_size::tlb_entries;
+use crate::kernel::kallsyms;
 use crate::sources::Missing;
 
 /// An event that this host's kernel can be asked for.
@@ -194,8 +195,19 @@ pub struct Args {
     tlb: bool,
 }
 
-/// The events to sample on `cpus`, the one that measures time first.
+impl Args {
+    /// One of these flags, if any was given.
+    pub fn flag(&self) -> Option<&'static str> {
+        (!self.sampled_events.is_empty()).then_some("-e").or(self.tlb.then_some("--tlb"))
+    }
+}
+
+/// The events to sample on `cpus`, the one that measures time first. There are none on a host that
+/// restricts the kernel's addresses.
 pub fn choose(args: &Args, cpus: &[u32], missing: &mut Missing) -> Result<Vec<Sampled>> {
+    if kallsyms::addresses_restricted() {
+        return Ok(Vec::new());
+    }
     let machine = Machine::read();
     select::choose(&machine, &Kernel(&machine), args, cpus, missing)
 }

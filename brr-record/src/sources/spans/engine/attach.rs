@@ -1,9 +1,8 @@
 //! Loads the programs of one probe, and attaches them.
 
 use std::os::fd::{AsFd, AsRawFd};
-use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use brr_bpf::spans::{config, site};
 use libbpf_rs::{
     Link, MapCore, MapFlags, Object, OpenObject, Program, ProgramAttachType, ProgramMut,
@@ -15,6 +14,7 @@ use super::{Engine, uprobes};
 use crate::kernel::{bpf, cpus};
 use crate::sources::spans::object::{self, Plain};
 use crate::sources::spans::plan::Hook;
+use crate::sources::spans::support;
 
 /// Holds a program in place until it is dropped.
 pub enum Attachment {
@@ -123,13 +123,13 @@ fn prepare(open: &mut OpenObject, (name, hook): &Placement) -> Result<Option<bpf
                 .context("BTF does not describe the function")?;
             return Ok(target.map(|(target, _)| target));
         }
-        Hook::User(_) if uprobes::has_uprobe_multi() => {
-            program.set_attach_type(ProgramAttachType::TraceUprobeMulti);
+        Hook::User(_) => {
+            support::uprobes()?;
+            if uprobes::has_uprobe_multi() {
+                program.set_attach_type(ProgramAttachType::TraceUprobeMulti);
+            }
         }
-        Hook::Kprobe { .. } => {
-            let exists = Path::new("/sys/bus/event_source/devices/kprobe").exists();
-            ensure!(exists, "the kernel was built without CONFIG_KPROBE_EVENTS");
-        }
+        Hook::Kprobe { .. } => support::kprobes()?,
         _ => {}
     }
     Ok(None)
