@@ -1,6 +1,10 @@
 //! What this host supports. The same checks run before each recording, so that what is missing is
 //! named before anything is written.
 
+mod known_work;
+mod self_test;
+mod trial_recording;
+
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -12,6 +16,14 @@ use crate::kernel::bpf::{self, Kind};
 use crate::kernel::ring::Ring;
 use crate::kernel::{cpus, kallsyms, procfs};
 use crate::sources::{Missing, spans};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Also record a few seconds of known work, and tell whether samples, counters and TLB events
+    /// give the right answer. The output names nothing private, and suits a bug report
+    #[arg(long)]
+    self_test: bool,
+}
 
 type Check = (&'static str, fn() -> Result<String>);
 
@@ -53,7 +65,7 @@ pub fn before_recording(args: &cli::Record, missing: &mut Missing) -> Result<()>
 }
 
 /// `brr-record check`.
-pub fn report() -> Result<ExitCode> {
+pub fn report(args: &Args) -> Result<ExitCode> {
     let run = |(name, check): Check| (name, check());
     let required = REQUIRED.map(run);
     let ready = required.iter().all(|(_, result)| result.is_ok());
@@ -70,9 +82,12 @@ pub fn report() -> Result<ExitCode> {
     let mut out = io::stdout().lock();
     for ((name, result), failure) in lines {
         match result {
-            Ok(text) => writeln!(out, "{:<5} {name:<20} {text}", "ok")?,
-            Err(error) => writeln!(out, "{failure:<5} {name:<20} {error:#}")?,
+            Ok(text) => write_line(&mut out, "ok", name, text)?,
+            Err(error) => write_line(&mut out, failure, name, &format!("{error:#}"))?,
         }
+    }
+    if ready && args.self_test {
+        return Ok(ExitCode::from(u8::from(!self_test::run(&mut out)?)));
     }
     let verdict = if ready {
         "This host can be recorded."
@@ -81,6 +96,10 @@ pub fn report() -> Result<ExitCode> {
     };
     writeln!(out, "\n{verdict}")?;
     Ok(ExitCode::from(u8::from(!ready)))
+}
+
+fn write_line(out: &mut dyn Write, mark: &str, name: &str, text: &str) -> io::Result<()> {
+    writeln!(out, "{mark:<5} {name:<20} {text}")
 }
 
 fn has(wanted: CapabilitySet) -> bool {
