@@ -11,13 +11,14 @@ pub mod object;
 mod plan;
 mod probes;
 mod sections;
-mod support;
+pub mod support;
 mod tally;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use brr_format::tables::Adjustment;
 
 use self::counters::Counters;
 use self::probes::Probes;
@@ -25,6 +26,7 @@ use self::sections::Sections;
 use self::tally::Ledger;
 use super::{Missing, Scope, Sink, Source};
 use crate::events::Event;
+use crate::kernel::clock;
 
 /// How long each turn of the counters lasts, and how soon new sections are found.
 const POLL_PERIOD: Duration = Duration::from_millis(50);
@@ -148,6 +150,11 @@ pub fn check() -> Vec<(&'static str, Result<String>)> {
     let usage = "for --time-prog, --kernel-func and the counters of sections";
     features.push(("fentry", probes::try_fentry().map(|()| usage.into())));
     features
+}
+
+fn adjust(sink: &mut Sink, value: &str, reason: &str) {
+    let (setting, value, reason) = ("spans".into(), value.into(), reason.into());
+    sink.rows.push(Adjustment { time_ns: clock::now_ns(), setting, value, reason });
 }
 
 /// Spans that are switched and read together.

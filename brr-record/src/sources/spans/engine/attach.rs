@@ -59,11 +59,15 @@ impl Probe {
         let mut open = engine.open_copy(config)?;
         let targets = placements.iter().map(|placement| prepare(&mut open, placement));
         let _targets = targets.collect::<Result<Vec<_>>>()?;
-        let count = |(_, hook): &Placement| if let Hook::User(all) = hook { all.len() } else { 0 };
-        let sites = placements.iter().map(count).sum::<usize>().max(1);
         let mut map = open.maps_mut().find(|map| map.name() == "brr_sites").context("no map")?;
-        map.set_max_entries(sites as u32)?;
-        Ok(Self { object: object::load(open)?, sites: 0 })
+        map.set_max_entries(sites(placements).max(1))?;
+        let load = if support::locked_down() { object::load_with_user_reads } else { object::load };
+        Ok(Self { object: load(open)?, sites: 0 })
+    }
+
+    /// Makes room to attach again what was attached last, and has been dropped since.
+    pub fn forget(&mut self, placements: &[Placement]) {
+        self.sites -= sites(placements);
     }
 
     /// Uprobes trap only in `pids`, or in every process if there are none.
@@ -108,6 +112,12 @@ impl Probe {
         };
         self.object.progs().filter(is_begin).filter_map(skipped).sum()
     }
+}
+
+/// How many uprobes these have.
+pub fn sites(placements: &[Placement]) -> u32 {
+    let count = |(_, hook): &Placement| if let Hook::User(all) = hook { all.len() } else { 0 };
+    placements.iter().map(count).sum::<usize>() as u32
 }
 
 /// Returns the program that has to stay open until the load.

@@ -15,9 +15,10 @@ use anyhow::{Context, Result};
 use brr_bpf::spans::{self as c, config, control, layout, mode, tracking};
 use libbpf_rs::{Link, MapCore, MapFlags, MapHandle, Object, OpenObject};
 
-pub use self::attach::{Attachment, Placement, Probe};
+pub use self::attach::{Attachment, Placement, Probe, sites};
 use self::mapped::Mapped;
 pub use self::stand_in::{Idle, StandIn};
+pub use self::uprobes::has_uprobe_multi;
 use super::calibrate::{Calibration, Measure};
 use super::counters::Counters;
 use super::object::{self, Plain};
