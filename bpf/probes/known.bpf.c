@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT OR Apache-2.0 OR GPL-2.0-only */
-/* The self-test's program: three quarters of its time are in one function, and the rest in another. */
+/* The self-test's program: three quarters of its time are in one function, and the rest in another.
+ */
 #include "kernel.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";

@@ -115,7 +115,7 @@ fn privileges() -> Result<String> {
         "the kernel will not list BPF programs; CAP_SYS_ADMIN must hold in the host's user namespace, \
          and no seccomp or LSM policy may forbid bpf()",
     )?;
-    Ok(format!("CAP_SYS_ADMIN; {} programs are loaded", ids.len()))
+    Ok(format!("CAP_SYS_ADMIN; programs loaded: {}", ids.len()))
 }
 
 fn perf_events() -> Result<String> {
