@@ -117,7 +117,8 @@ fn program(report: &mut Report) -> Result<()> {
 
     let all = samples(&recording, &["time", "cycles"], &stretch)?;
     let (rate_hz, asked_hz) = (all.len() as f64 * 1e9 / stretch.cpu_ns as f64, frequency_hz as f64);
-    report.within("sample rate", rate_hz, " a second", 0.6 * asked_hz..=1.4 * asked_hz)?;
+    // A period in cycles is set for one clock speed, and the CPU may run at another.
+    report.within("sample rate", rate_hz, " a second", 0.4 * asked_hz..=2.0 * asked_hz)?;
     let in_program = under(&recording, &all, |function| function.prog_id == Some(id))?;
     let known = program_ns as f64 / stretch.cpu_ns as f64;
     report.share("time in a program", &in_program, &all, "% of the samples", known)?;
