@@ -6,7 +6,6 @@ use libbpf_cargo::SkeletonBuilder;
 fn main() {
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     let objects = [
-        ("known", "known", None),
         ("spans", "spans", None),
         ("maps", "maps", None),
         ("idle", "idle", None),

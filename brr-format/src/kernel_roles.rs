@@ -13,13 +13,24 @@ pub enum Hook {
     AnyTracepoint,
     Kprobe,
     Uprobe,
-    /// fentry, fexit and LSM.
+    /// fentry, fexit, LSM and struct_ops.
     Trampoline,
     PerfEvent,
     Xdp,
     Tc,
     Cgroup,
     Socket,
+    Reuseport,
+    Sockmap,
+    Netfilter,
+    /// Lightweight tunnels.
+    Tunnel,
+    /// The walk of an iterator.
+    Iterator,
+    /// The callback of a `bpf_timer`.
+    Timer,
+    /// The callback of a `bpf_wq`, or of task work.
+    Workqueue,
     /// The loop of `BPF_PROG_TEST_RUN`.
     TestRun,
     /// Code that tracepoints, kprobes and uprobes pass through.
@@ -37,8 +48,11 @@ pub enum Role {
     Interrupt,
     /// The clock that run-time statistics read.
     StatsClock,
-    /// Work that dispatch code does for seccomp, audit, a debugger or ftrace.
-    OtherTracer,
+    /// Work under dispatch code that is not the cost of reaching a program: that for seccomp, audit,
+    /// a debugger or ftrace, and sending a packet where the program said that it should go.
+    NotDispatch,
+    /// The idle loop.
+    Idle,
     Other,
 }
 
@@ -51,6 +65,10 @@ pub enum Traced<'a> {
     Class(&'a str),
     /// The tracepoint `sys_enter` or `sys_exit`, and those of single calls that start so.
     Syscalls(&'static str),
+    /// A member of a struct_ops, as `STRUCT_MEMBER`.
+    Member(&'a str),
+    /// The programs attached to functions, and not to the members of a struct_ops.
+    Functions,
     /// The probes on a function's entry.
     Entries,
     /// The probes on its return.
@@ -107,7 +125,9 @@ const ROLES: &[(Role, &[&str])] = &[
         "kretprobe_trampoline*", "__kretprobe_trampoline*", "kretprobe_rethook_handler",
         "pre_handler_kretprobe", "arch_rethook_trampoline*", "rethook_trampoline_handler",
         "optimized_callback", "opt_pre_handler", "aggr_pre_handler", "fprobe_handler",
-        "fprobe_exit_handler", "fprobe_entry", "fprobe_return",
+        "fprobe_exit_handler", "fprobe_entry", "fprobe_return", "fprobe_fgraph_entry",
+        "fprobe_ftrace_entry", "kprobe_brk_handler", "kprobe_ss_brk_handler",
+        "kretprobe_brk_handler", "el1_brk64", "el1_dbg",
     ]),
     (Role::Dispatch(Hook::Uprobe), &[
         "asm_exc_int3", "exc_int3", "asm_exc_debug", "exc_debug_user", "noist_exc_debug", "el0_dbg",
@@ -117,17 +137,18 @@ const ROLES: &[(Role, &[&str])] = &[
         "uprobe_prog_run", "bpf_prog_run_uprobe", "handle_swbp", "handle_syscall_uprobe",
         "__x64_sys_uprobe", "__x64_sys_uretprobe", "__do_sys_uprobe", "__do_sys_uretprobe",
         "__ia32_sys_uprobe", "__ia32_sys_uretprobe", "__se_sys_uprobe", "__se_sys_uretprobe",
-        "[uprobes]",
+        "el0_brk64", "el0_softstp", "uprobe_brk_handler", "uprobe_single_step_handler", "[uprobes]",
     ]),
     (Role::Dispatch(Hook::Trampoline), &[
         "bpf_trampoline_0*", "bpf_trampoline_1*", "bpf_trampoline_2*", "bpf_trampoline_3*",
         "bpf_trampoline_4*", "bpf_trampoline_5*", "bpf_trampoline_6*", "bpf_trampoline_7*",
         "bpf_trampoline_8*", "bpf_trampoline_9*", "__bpf_prog_enter*", "__bpf_prog_exit*",
-        "__bpf_tramp_enter", "__bpf_tramp_exit",
+        "__bpf_tramp_enter", "__bpf_tramp_exit", "bpf__*",
     ]),
     (Role::Dispatch(Hook::PerfEvent), &["bpf_overflow_handler"]),
     (Role::Dispatch(Hook::TestRun), &[
         "bpf_test_run*", "bpf_test_timer_*", "bpf_prog_test_run_*", "__bpf_prog_test_run_*",
+        "xdp_test_run_*",
     ]),
     (Role::Dispatch(Hook::Xdp), &[
         "bpf_dispatcher_xdp*", "netif_receive_generic_xdp", "bpf_prog_run_generic_xdp",
@@ -135,13 +156,33 @@ const ROLES: &[(Role, &[&str])] = &[
     ]),
     (Role::Dispatch(Hook::Tc), &["cls_bpf_classify", "tcf_bpf_act", "tcx_run"]),
     (Role::Dispatch(Hook::Cgroup), &["__cgroup_bpf_run_*", "__cgroup_bpf_check_dev_permission"]),
-    (Role::Dispatch(Hook::Socket), &["__bpf_prog_run_save_cb", "bpf_prog_run_clear_cb", "run_bpf_filter"]),
+    (Role::Dispatch(Hook::Socket), &["__bpf_prog_run_save_cb", "bpf_prog_run_clear_cb"]),
+    (Role::Dispatch(Hook::Reuseport), &["bpf_run_sk_reuseport", "run_bpf_filter"]),
+    (Role::Dispatch(Hook::Sockmap), &[
+        "sk_psock_msg_verdict", "sk_psock_verdict_recv", "sk_psock_verdict_data_ready",
+        "sk_psock_strp_read", "sk_psock_strp_parse", "sk_psock_strp_data_ready",
+        "sk_psock_tls_strp_read",
+    ]),
+    (Role::Dispatch(Hook::Netfilter), &["nf_hook_run_bpf"]),
+    (Role::Dispatch(Hook::Tunnel), &["run_lwt_bpf"]),
+    (Role::Dispatch(Hook::Iterator), &["bpf_seq_read", "bpf_iter_run_prog"]),
+    (Role::Dispatch(Hook::Timer), &["bpf_timer_cb"]),
+    (Role::Dispatch(Hook::Workqueue), &["bpf_wq_work", "bpf_task_work_callback"]),
     (Role::Interrupt, &[
         "asm_sysvec_*", "asm_common_interrupt", "asm_spurious_interrupt", "asm_exc_nmi",
         "fred_extint", "el1h_64_irq*", "el1h_64_fiq*", "el0t_64_irq*", "el1_interrupt",
         "__do_softirq", "handle_softirqs", "do_softirq*",
     ]),
-    (Role::OtherTracer, &[
+    (Role::Idle, &[
+        "arch_cpu_idle*", "cpu_do_idle", "do_idle", "default_idle*", "poll_idle", "mwait_idle*",
+        "intel_idle*", "io_idle", "cpu_idle_poll", "cpuidle_enter_state", "acpi_idle_do_entry",
+        "pv_native_safe_halt", "native_safe_halt", "acpi_safe_halt",
+    ]),
+    (Role::NotDispatch, &[
+        "generic_xdp_tx", "xdp_do_generic_redirect*", "xdp_do_redirect*", "veth_xdp_tx",
+        "dev_hard_start_xmit", "__dev_queue_xmit", "netdev_core_pick_tx", "veth_xmit",
+        "skb_do_redirect", "sk_psock_verdict_apply", "sk_psock_tls_verdict_apply",
+        "sk_psock_skb_redirect", "sk_psock_skb_ingress*",
         "__secure_computing", "__seccomp_filter", "__audit_syscall_*", "ptrace_notify",
         "ptrace_report_syscall*", "ptrace_stop", "send_sigtrap", "do_trap", "get_signal",
         "arch_do_signal_or_restart", "trace_event_raw_event_*", "ftrace_syscall_enter",
@@ -176,11 +217,15 @@ pub fn traced(name: &str) -> Option<Traced<'_>> {
         Traced::Syscalls("sys_exit")
     } else if let Some(event) = name.strip_prefix("__traceiter_") {
         Traced::Event(event)
+    } else if let Some(member) = name.strip_prefix("bpf__") {
+        Traced::Member(member)
+    } else if name.starts_with("bpf_trampoline_") {
+        Traced::Functions
     } else if let Some(class) = class {
         Traced::Class(class)
     } else if has(&["retprobe", "rethook", "handle_trampoline", "_ret_handler", "fprobe_return"]) {
         Traced::Returns
-    } else if has(&["exc_debug", "sstep", "uprobe_dispatcher", "kprobe_dispatcher"]) {
+    } else if has(&["exc_debug", "sstep", "softstp", "uprobe_dispatcher", "kprobe_dispatcher"]) {
         Traced::Entries
     } else {
         return None;
@@ -193,6 +238,11 @@ pub fn traced(name: &str) -> Option<Traced<'_>> {
 pub fn wraps_its_target(name: &str) -> bool {
     name.starts_with("bpf_trampoline_")
         || name.ends_with("_trampoline") && !name.starts_with("uprobe")
+}
+
+/// Whether this is code through which an indirect call or a return passes, against speculation.
+pub fn is_call_stub(name: &str) -> bool {
+    name.contains("_thunk") || name.contains("_safe_ret")
 }
 
 fn without_suffix(name: &str) -> &str {

@@ -10,9 +10,10 @@
 -- @column runs: As in `top`.
 -- @column runs_basis: As in `top`.
 -- @column avg_ns: As in `top`.
--- @column sampled: Whether its samples were kept, so that none in `costs` means no cost.
-select recording_id, p.prog_id, p.program, p.type, p.tag, p.owner, p.attach, r.runs, r.runs_basis, r.avg_ns,
-    r.samples is not null as sampled
-from recording cross join program_lifetimes p join program_runs r on r.prog_id = p.prog_id
-where chosen(p.prog_id) and not p.recorder
-order by p.prog_id
+-- @column cpu_basis: As in `top`.
+-- @column sampled: Whether its time is known, so that none in `costs` means no cost.
+select recording_id, prog_id, program, prog_type as type, tag, owner, attach, runs, runs_basis, avg_ns, cpu_basis,
+    cpu_basis is not null as sampled
+from recording cross join program_runs
+where chosen(prog_id)
+order by prog_id

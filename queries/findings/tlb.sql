@@ -7,7 +7,7 @@ select p.prog_id, p.program, p.map_id, p.map, p.file, p.line, p.cpu_pct, p.sampl
     'Count the misses with brr-record --tlb. If they are many, shrink the map or its values, or keep'
         || ' the busy entries together.' as next_step
 from program_parts p
-join map_footprints f on f.map_id = p.map_id
-join maps m on m.map_id = p.map_id
+join map_footprints f on f.map_id = p.busiest_map_id
+join maps m on m.map_id = p.busiest_map_id
 -- Flag 1 is BPF_F_NO_PREALLOC.
 where p.part = 'memory' and p.least_pct >= 25 and f.estimated_tlb_pct >= 400 and m.flags % 2 = 0

@@ -27,20 +27,21 @@
 -- @detail inlined: With --object, the chain of inlined calls, innermost first.
 -- @detail function_id: The function's id within the recording.
 -- @empty No code to show. Name a program without samples with --prog, and give --function a whole
---   name; a copy shared with --no-source has no code.
-with costs as (
+--   name; a shared copy has code only with `share --source`.
+-- @topics samples shares
+with places as (
     select prog_id, function_id, code_offset, sum(samples) as samples, sum(cpu_pct) as cpu_pct,
         sum(case when in_program then samples else 0 end) as self_samples,
         sum(weighted_period) as weight
-    from stack_costs
-    where category = 'program' and chosen(prog_id)
+    from costs
+    where category = 'program' and chosen
     group by 1, 2, 3
 ),
 -- An instruction has 15 bytes at most, so this finds the one that holds a byte by equality.
 placed as (
     select i.function_id, i.position, sum(c.samples) as samples, sum(c.cpu_pct) as cpu_pct,
         sum(c.self_samples) as self_samples, sum(c.weight) as weight
-    from (select *, unnest(range(15)) as back from costs) c
+    from (select *, unnest(range(15)) as back from places) c
     join instructions i on i.function_id = c.function_id and i.byte_offset = c.code_offset - c.back
     where c.back < i.length_bytes
     group by 1, 2
@@ -54,12 +55,13 @@ listed as (
     from placed p right join instructions i on i.function_id = p.function_id and i.position = p.position
     where i.function = coalesce($function, i.function)
     union all
-    -- An unwinder can skip the program's frame, and then only the function that it called is known.
+    -- An unwinder can skip the program's frame, and time with interrupts off has no stack at all.
     select prog_id, null as function_id, '(unknown place)' as function, 0 as position, null as instruction,
-        null as bpf, null as byte_offset, '(the stack lacks the calling instruction)' as native,
+        null as bpf, null as byte_offset, case when samples > 0 then '(the stack lacks the calling instruction)'
+            else '(time that samples cannot see)' end as native,
         null as file, null as line, null as col, null as source, null as inlined, null as map,
         null as map_id, null as operation, samples, self_samples, cpu_pct, weight, 0.0 as function_weight
-    from costs
+    from places
     where function_id is null and cast($function as text) is null
 )
 select n.program, l.prog_id, l.function, l.file, l.line, l.instruction, l.bpf,
@@ -68,10 +70,5 @@ select n.program, l.prog_id, l.function, l.file, l.line, l.instruction, l.bpf,
     l.function_id
 from listed l
 join program_names n on n.prog_id = l.prog_id
-left join (select prog_id, sum(weight) as weight from costs group by 1) t on t.prog_id = l.prog_id
+left join (select prog_id, sum(weight) as weight from places group by 1) t on t.prog_id = l.prog_id
 order by l.function_weight desc, l.prog_id, l.function_id, l.position
-
--- @note
-select name || ' is not precise, so each sample is charged to the instruction before the one that it names'
-from events
-where times and precise < 2

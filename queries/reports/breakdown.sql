@@ -1,8 +1,6 @@
--- Where all the host's samples went: programs, dispatch, bpf(), the recorder and the rest.
+-- Where all the host's CPU time went: programs, dispatch, bpf(), the recorder and the rest.
 --
--- Every sample of the event that measures time is in one row, so the rows add up to the host. With
--- `--stats auto` they exceed it by the cost of the statistics, as the others are scaled up from the
--- time without.
+-- Every sample of the event that measures time is in one row, so the rows add up to the host.
 --
 -- @column category: `program`, `dispatch`, `bpf_syscall`, `recorder` or `unattributed`.
 -- @column cpu_pct: Its CPU time as a percentage of one CPU.
@@ -10,7 +8,29 @@
 -- @column part: What the row holds.
 -- @detail cpu_ns: Its CPU time.
 -- @empty No event that measures time was sampled.
-select category, cpu_pct, samples, part, cpu_ns
-from category_costs
-where samples > 0 or position in (1, 3, 4, 8)
+-- @topics samples
+with parts (position, category, name, always, part) as (values
+    (1, 'program', 'program', true, 'programs, and kernel code that they called'),
+    (2, 'program', 'unsampled', false, 'programs that samples cannot see, by the kernel''s run statistics'),
+    (3, 'program', 'left out', false, 'programs that --prog or --owner leaves out'),
+    (4, 'dispatch', 'dispatch', true, 'getting from hooks to programs'),
+    (5, 'bpf_syscall', 'syscall', true, 'bpf() calls'),
+    (6, 'recorder', 'stats_clock', false, 'clock reads of run-time statistics'),
+    (7, 'recorder', 'probes', false, 'its probes, and their dispatch'),
+    (8, 'recorder', 'process', false, 'its process'),
+    (9, 'unattributed', 'other', true, 'everything else, with idle time if a clock was sampled')
+), sums as (
+    select case
+            when category = 'program' and not chosen then 'left out'
+            when category = 'unattributed' then 'other'
+            else part
+        end as name,
+        sum(samples) as samples, sum(cpu_ns) as cpu_ns, sum(cpu_pct) as cpu_pct
+    from costs
+    group by 1
+)
+select category, coalesce(cpu_pct, zero) as cpu_pct, coalesce(s.samples, 0) as samples, part, coalesce(cpu_ns, zero) as cpu_ns
+from (select count(*) > 0 as sampled, 0 * max(sample_ns) as zero from event_totals where times)
+cross join parts p left join sums s on s.name = p.name
+where always and sampled or s.name is not null
 order by position

@@ -10,28 +10,22 @@
 -- @column batch: The batch.
 -- @column amount: Nanoseconds, or a counter's events.
 -- @column measurements: The samples, runs or spans that make it up.
--- @column least: The least of one span.
+-- @column least: The least of one span, without the probes' share as `amount` is.
 -- @column most: The most of one span.
 -- @column file: A line's file.
 -- @column line: Its number.
 -- @hidden
-with sampled as (
-    select stack_id, event_id, interval_id, count(*) as samples, sum(weighted_period) as weight
-    from weighted_samples
-    group by 1, 2, 3
-), costs as (
-    select c.category, c.program, c.file, c.line, b.batch, s.samples, s.weight * e.unit_ns as cost_ns,
-        m.map || ': ' || m.operation as map,
+with costs_of as (
+    select c.category, c.program, c.file, c.line, b.batch, i.samples, i.cpu_ns as cost_ns,
+        c.map || ': ' || c.operation as map,
         coalesce(nullif(regexp_replace(btrim(c.source, ' ' || chr(9)), '\s+', ' ', 'g'), ''),
             regexp_replace(c.file, '.*/', '') || ':' || c.line, '(no line)') as text
-    from stack_costs c
-    join sampled s on s.stack_id = c.stack_id and s.event_id = c.event_id
-    join interval_batches b on b.interval_id = s.interval_id
-    join event_totals e on e.event_id = c.event_id
-    left join stack_maps m on m.stack_id = c.stack_id and m.event_id = c.event_id
-    left join program_stats r on r.prog_id = c.prog_id and r.interval_id = s.interval_id
-    where c.category in ('program', 'dispatch', 'bpf_syscall') and (c.prog_id is null or chosen(c.prog_id))
-        and ($per = 'second' or r.runs is not null)
+    from costs c
+    join interval_costs i on i.cost_id = c.cost_id
+    join interval_batches b on b.interval_id = i.interval_id
+    left join interval_runs r on r.prog_id = c.prog_id and r.interval_id = i.interval_id
+    where c.chosen and c.category in ('program', 'dispatch', 'bpf_syscall') and c.cpu_ns is not null
+        and ($per = 'second' or r.entry_runs is not null)
 ), parts as (
     select k.scope, case when k.scope <> 'host' then program end as program,
         case k.part
@@ -43,9 +37,16 @@ with sampled as (
         batch, cost_ns, samples
     from (values ('program', 'program'), ('line', 'line'), ('map', 'map'), ('host', 'all'), ('host', 'category'))
         as k(scope, part)
-    cross join costs
+    cross join costs_of
     where case when k.scope = 'host' then $per = 'second' else category = 'program' end
-        and (k.scope <> 'map' or map is not null)
+        and (k.scope <> 'map' or map is not null) and (k.scope <> 'line' or samples > 0)
+    union all
+    -- A hook is matched by its programs, so that attaching them in another way shows as a change.
+    select 'hook', h.programs, null, null, null, b.batch, i.cpu_ns, i.samples
+    from hook_costs h
+    join interval_hooks i on i.hook_id = h.hook_id
+    join interval_batches b on b.interval_id = i.interval_id
+    where h.dispatch_ns is not null and $per = 'run'
 ), spans_of as (
     select s.probe_id, s.interval_id, b.batch, n.program, coalesce(p.name, p.user_name) as name,
         sum(s.runs - s.too_short) as runs, sum(s.measured) as measured, sum(s.total_ns) as total_ns,
@@ -61,7 +62,8 @@ with sampled as (
     from spans_of
     union all
     select 'counter', 'counters', s.program, s.name || ': ' || c.event, s.batch, s.runs, c.measured,
-        c.total - coalesce(c.overhead, 0), c."min", c."max"
+        c.total - coalesce(c.overhead, 0), c."min" - coalesce(c.overhead / nullif(c.measured, 0), 0),
+        c."max" - coalesce(c.overhead / nullif(c.measured, 0), 0)
     from spans_of s join span_counters c on c.probe_id = s.probe_id and c.interval_id = s.interval_id
 )
 select scope, 'samples' as basis, program, name, batch, sum(cost_ns) as amount, sum(samples) as measurements,
@@ -69,13 +71,11 @@ select scope, 'samples' as basis, program, name, batch, sum(cost_ns) as amount, 
 from parts
 group by scope, program, name, batch
 union all
-select 'program' as scope, 'stats' as basis, p.program, null as name, b.batch, sum(s.run_ns * b.run_scale) as amount,
-    sum(s.runs) as measurements, null as least, null as most, null as file, null as line
-from program_lifetimes p
-join program_stats s on s.prog_id = p.prog_id
-join interval_batches b on b.interval_id = s.interval_id
-where s.runs > 0 and chosen(p.prog_id) and p.selected and not p.recorder
-group by p.program, b.batch
+select 'program' as scope, 'stats' as basis, r.program, null as name, b.batch, sum(r.stats_ns) as amount,
+    sum(r.runs) as measurements, null as least, null as most, null as file, null as line
+from interval_batches b join interval_runs r on r.interval_id = b.interval_id
+where r.runs > 0 and chosen(r.prog_id)
+group by r.program, b.batch
 union all
 select scope, basis, program, name, batch,
     sum(cast(total as double) * case when $per = 'run' then 1 else cast(runs as double) / measured end) as amount,

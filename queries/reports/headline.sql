@@ -2,39 +2,40 @@
 --
 -- @column sentence: One of them.
 -- @hidden
-with costs as (
-    select sum(samples) filter (where position in (1, 2, 3, 4)) as samples,
-        sum(cpu_pct) filter (where position in (1, 2, 3, 4)) as total,
-        sum(cpu_pct) filter (where position in (1, 2)) as programs,
-        sum(cpu_pct) filter (where position = 1) as chosen,
-        sum(cpu_pct) filter (where position = 3) as dispatch,
-        sum(cpu_pct) filter (where position = 4) as syscalls,
-        sum(cpu_pct) filter (where category = 'recorder') as recorder
-    from category_costs
+with spent as (
+    select sum(samples) filter (where is_bpf) as samples, sum(cpu_pct) filter (where is_bpf) as total,
+        coalesce(sum(cpu_pct) filter (where category = 'program'), 0) as programs,
+        coalesce(sum(cpu_pct) filter (where category = 'dispatch'), 0) as dispatch,
+        coalesce(sum(cpu_pct) filter (where category = 'bpf_syscall'), 0) as syscalls,
+        coalesce(sum(cpu_pct) filter (where category = 'recorder'), 0) as recorder,
+        coalesce(sum(cpu_pct) filter (where is_bpf and chosen), 0) as selection
+    from (select *, category in ('program', 'dispatch', 'bpf_syscall') as is_bpf from costs)
 ), loaded as (
-    select count(*) as loaded, coalesce(sum(r.runs), 0) as runs
-    from program_runs r join program_lifetimes p on p.prog_id = r.prog_id
-    where not p.recorder
+    select count(*) as loaded, coalesce(sum(runs), 0) as runs from program_runs
 ), sampled as (
-    select string_agg(pretty(samples, 'count') || ' samples of ' || name, ', ' order by event_id) as events
+    select string_agg(pretty(samples, 'count') || ' samples of ' || name, ', ' order by event_id) as events,
+        count(sample_ns) > 0 as is_timed
     from event_totals
 )
 select unnest([
     concat(nullif(host, '') || ': ', 'Linux ', kernel, ', ', cpus, case when cpus = 1 then ' CPU' else ' CPUs' end,
-        '; ', pretty(duration_ns, 'ns'), ' from ' || started, '; ' || events),
+        '; ', pretty(duration_ns, 'ns'), ' from ' || from_time, '; ' || events),
+    case when windowed then 'This is an excerpt, from ' || pretty(from_ns - start_ns, 'ns') || ' to '
+        || pretty(to_ns - start_ns, 'ns') || ' into the recording.' end,
     'Note: ' || note,
     case
-        when total is null then null
-        when samples > 0 then
+        when total is not null and is_timed then
             'BPF took ' || pretty(total, 'pct') || '% of one CPU: programs ' || pretty(programs, 'pct')
-            || case when chosen(null) then '' else ' (those chosen ' || pretty(chosen, 'pct') || ')' end
             || ', dispatch ' || pretty(dispatch, 'pct') || ', bpf() calls ' || pretty(syscalls, 'pct')
-            || '. Measuring it took ' || pretty(recorder, 'pct') || '%.'
-        when runs > 0 then 'BPF programs ran, but too briefly for any sample to fall in them.'
+            || '. The recorder took ' || pretty(recorder, 'pct') || '%.'
+            || case when chosen(null) then '' else ' What was chosen took ' || pretty(selection, 'pct') || '%.' end
+        when total is not null then 'BPF programs took ' || pretty(total, 'pct') || '% of one CPU, by the kernel''s run statistics.'
         when loaded = 0 then 'No BPF activity was recorded: no program was loaded.'
+        when not is_timed then null
+        when runs > 0 then 'BPF programs ran, but too briefly for any sample to fall in them.'
         else 'No BPF activity was recorded: ' || loaded
             || case when loaded = 1 then ' program was' else ' programs were' end
             || ' loaded, but none was seen running.'
     end
 ]) as sentence
-from recording cross join costs cross join loaded cross join sampled
+from recording cross join spent cross join loaded cross join sampled

@@ -4,6 +4,7 @@
 -- `stacks` shows what is under it.
 --
 -- @option by line|program|function = line: Add up each kernel function by this.
+-- @option merge flag: Add up the programs that share a name, such as those that were reloaded.
 -- @column program: The program.
 -- @column prog_id: Its id.
 -- @column file: The source file of the call.
@@ -19,32 +20,35 @@
 -- @detail cpu_ns: Its CPU time.
 -- @limit 30
 -- @empty No sample fell in kernel code called by a BPF program.
+-- @topics samples shares
 with calls as (
     select
         case when $by <> 'function' then program end as program,
         case when $by <> 'function' then prog_id end as prog_id,
+        case when $by <> 'function' and not $merge then prog_id end as instance,
         case when $by = 'line' then function end as function,
         case when $by = 'line' then file end as file,
         case when $by = 'line' then line end as line,
         case when $by = 'line' and line is null then byte_offset end as place,
         case when $by = 'line' then source end as source,
         kernel_function, leaf_function, cpu_pct, cpu_ns, weighted_period, samples,
-        sum(weighted_period) over (partition by prog_id) as program_weight
-    from stack_costs
-    where category = 'program' and chosen(prog_id)
+        sum(weighted_period) over (partition by program, case when not $merge then prog_id end) as program_weight
+    from costs
+    where category = 'program' and chosen
 ), leaves as (
     select *, sum(weighted_period) over (
-        partition by prog_id, function, file, line, place, kernel_function, leaf_function) as leaf_weight
+        partition by program, instance, function, file, line, place, kernel_function, leaf_function) as leaf_weight
     from calls
     where kernel_function is not null
 )
-select program, prog_id, file, line, place as "offset", kernel_function, sum(cpu_pct) as cpu_pct,
-    case when prog_id is not null then 100 * sum(weighted_period) / nullif(max(program_weight), 0) end
+select program, case when min(prog_id) = max(prog_id) then min(prog_id) end as prog_id, file, line,
+    place as "offset", kernel_function, sum(cpu_pct) as cpu_pct,
+    case when program is not null then 100 * sum(weighted_period) / nullif(max(program_weight), 0) end
         as program_pct,
     sum(samples) as samples,
     nullif(first_value(leaf_function order by leaf_weight desc, leaf_function), kernel_function)
         as leaf_function,
     min(source) as source, function, sum(cpu_ns) as cpu_ns
 from leaves
-group by program, prog_id, function, file, line, place, kernel_function
-order by round(sum(weighted_period)) desc, prog_id, function, file, line, place, kernel_function
+group by program, instance, function, file, line, place, kernel_function
+order by round(sum(weighted_period)) desc, instance, program, function, file, line, place, kernel_function

@@ -9,7 +9,7 @@
 -- @option only text: Show only the process with this name or id, or the cgroups whose path has this in it.
 -- @column elapsed_ns: The start of the stretch, from the start of the recording, with `--step`.
 -- @column process: The process's last name. `[idle or outside]` is the idle task, and any process
---   outside the recorder's pid namespace.
+--   outside the recorder's pid namespace. `[not sampled]` has the programs that samples cannot see.
 -- @column pid: Its id.
 -- @column bpf_pct [as % of its time]: The share of its CPU time spent in programs and their dispatch.
 -- @column bpf_ns: That time.
@@ -30,6 +30,7 @@
 -- @column cgroup: The path of the cgroup that the process was last seen in.
 -- @limit 20
 -- @empty No process was sampled by an event that measures time, or none matches --only.
+-- @topics samples shares
 with spans_of_time as (
     select
         interval_id,
@@ -61,10 +62,11 @@ nearby as (
 grouped as (
     select
         n.stretch,
-        a.pid = 0 as idle,
+        coalesce(a.pid = 0, true) as idle,
         case when $by = 'process' then a.pid end as pid,
         case
             when $by = 'cgroup' then null
+            when a.pid is null then '[not sampled]'
             when a.pid = 0 then '[idle or outside]'
             when a.pid < 0 then '[exited]'
             else t.name
@@ -72,6 +74,7 @@ grouped as (
         case
             when a.pid > 0 then t.cgroup
             when a.pid = 0 and $by = 'cgroup' then '[idle or outside]'
+            when a.pid is null and $by = 'cgroup' then '[not sampled]'
         end as cgroup,
         sum(a.samples) as samples,
         sum(a.bpf_samples) as bpf_samples,
@@ -84,7 +87,7 @@ grouped as (
         sum(a.cpu_ns * n.bpf_pct) / nullif(sum(a.cpu_ns), 0) as nearby_bpf_pct,
         sum(a.cpu_ns * n.bpf_misses) / nullif(sum(a.cpu_ns), 0) as nearby_bpf_misses
     from nearby n
-    join process_activity a on a.interval_id = n.interval_id and a.cpu = n.cpu
+    join process_activity a on a.interval_id = n.interval_id and coalesce(a.cpu, -1) = coalesce(n.cpu, -1)
     left join (select * from thread_names where tid = pid) t on t.pid = a.pid
     group by 1, 2, 3, 4, 5
 ),
@@ -100,7 +103,7 @@ sampled as (
 shown as (
     select *, case when not idle then cpu_ns end as own_ns
     from sampled cross join grouped
-    where samples > 0 and (
+    where (samples > 0 or bpf_ns > 0) and (
         $only is null or $only in (process, cast(pid as varchar)) or strpos(cgroup, $only) > 0
     )
 )

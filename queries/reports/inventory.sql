@@ -18,12 +18,14 @@
 -- @detail key_bytes: The size of a map's key.
 -- @detail value_bytes: The size of its value.
 -- @empty No BPF program, map or link was seen.
+-- @topics programs
 with shown as (
-    select * from program_lifetimes where chosen(prog_id) and not recorder
+    select *, prog_type as type from program_runs where chosen(prog_id)
 ), uses as (
-    select u.prog_id, u.map_id, p.program, p.recorder, m.name as map
+    select u.prog_id, u.map_id, n.program, p.recorder, m.name as map
     from program_maps u
-    join program_lifetimes p on p.prog_id = u.prog_id
+    join programs p on p.prog_id = u.prog_id
+    join program_names n on n.prog_id = u.prog_id
     join maps m on m.map_id = u.map_id
 ), maps_of as (
     select prog_id, string_agg(distinct map, ', ' order by map) as names from uses group by prog_id

@@ -15,6 +15,7 @@
 -- @hidden
 -- @limit 30
 -- @empty No BPF program was sampled inside the slow spans.
+-- @topics samples
 with slow as (
     select probe_id, pair, count(*) as slow_spans, sum(duration_ns) as slow_ns
     from slow_spans

@@ -5,6 +5,7 @@
 -- is precise, a sample is charged to the instruction that ran before the one that it names.
 --
 -- @option by line|column = line: Give each line one row, or each place within a line.
+-- @option merge flag: Add up the programs that share a name, such as those that were reloaded.
 -- @column program: The program.
 -- @column prog_id: Its id.
 -- @extra function: The function of the program: its entry or a subprogram.
@@ -22,34 +23,36 @@
 -- @detail cpu_ns: Its CPU time.
 -- @limit 30
 -- @empty No sample fell in a BPF program.
-with stacks_of as (
-    select c.*, m.map, m.operation,
-        case when c.line is null then c.byte_offset end as place,
-        case when $by = 'column' then c.col end as split,
-        sum(c.weighted_period) over (partition by c.function_id, c.file, c.line, c.col) as col_weight
-    from stack_costs c
-    left join stack_maps m on m.stack_id = c.stack_id and m.event_id = c.event_id
-    where c.category = 'program' and chosen(c.prog_id)
+-- @topics samples shares
+with placed as (
+    select *, case when not $merge then prog_id end as instance,
+        case when not $merge then function_id end as function_instance,
+        case when line is null then byte_offset end as place,
+        case when $by = 'column' then col end as split,
+        sum(weighted_period) over (partition by function_id, file, line, col) as col_weight
+    from costs
+    where category = 'program' and chosen
 ), lines as (
-    select program, prog_id, function_id, function, file, line, place,
+    select program, instance, function_instance, function, file, line, place,
+        case when min(prog_id) = max(prog_id) then min(prog_id) end as prog_id,
         first_value(col order by col_weight desc, col) as col,
-        min(source) as source, sum(cpu_pct) as cpu_pct, sum(cpu_ns) as cpu_ns,
-        sum(weighted_period) as weight, sum(samples) as samples,
+        case when part = 'unsampled' then '(time that samples cannot see)' else min(source) end as source,
+        sum(cpu_pct) as cpu_pct, sum(cpu_ns) as cpu_ns, sum(weighted_period) as weight, sum(samples) as samples,
         sum(case when in_program then samples else 0 end) as self_samples,
         array_agg(distinct map) as maps, array_agg(distinct operation) as operations
-    from stacks_of
-    group by program, prog_id, function_id, function, file, line, place, split
+    from placed
+    group by program, instance, function_instance, function, file, line, place, split, part
 )
 select program, prog_id, file, line, col as "column", place as "offset",
     nullif(array_to_string(array_sort(maps), ', '), '') as map, cpu_pct,
-    100 * weight / nullif(sum(weight) over (partition by prog_id), 0) as program_pct,
+    100 * weight / nullif(sum(weight) over (partition by program, instance), 0) as program_pct,
     samples, self_samples, function, source,
     nullif(array_to_string(array_sort(operations), ', '), '') as operation, cpu_ns
 from lines
-order by round(weight) desc, samples desc, prog_id, function_id, file, line, col, place
+order by round(weight) desc, samples desc, instance, function_instance, program, function, file, line, col, place
 
 -- @note
 select 'programs without BTF line information have native offsets in place of lines'
-from stack_costs
-where category = 'program' and chosen(prog_id) and file is null and function is not null
+from costs
+where category = 'program' and chosen and file is null and function is not null
 limit 1

@@ -20,33 +20,31 @@
 -- @detail path: The kernel functions from the line down to here, joined by semicolons.
 -- @limit 50
 -- @empty No sample fell in a BPF program there.
+-- @topics samples shares
 with roots as (
-    select stack_id, coalesce(depth, 1) as depth, program, prog_id, function, file, line, source, samples, cpu_pct,
-        weighted_period, case when line is null then byte_offset end as place,
+    select cost_id, program, prog_id, function, file, line, source, samples, cpu_pct, weighted_period, in_program,
+        case when line is null then byte_offset end as place,
         dense_rank() over (order by prog_id, function_id, file, line,
             case when line is null then byte_offset end) as root
-    from stack_costs
-    where category = 'program' and chosen(prog_id)
+    from costs
+    where category = 'program' and chosen
         and (cast($line as bigint) is null or line = $line)
         and ends_with(coalesce(file, ''), coalesce($file, ''))
 ), steps as (
-    select r.*, r.depth - s.depth as level, s.depth = 0 as leaf,
-        case when s.depth < r.depth then f.name end as name
-    from functions f
-    join (roots r join stacks s on s.stack_id = r.stack_id and s.depth <= r.depth)
-        on f.function_id = s.function_id
-), paths as (
-    select *, coalesce(string_agg(name, ';') over (partition by stack_id order by level), '') as path
-    from steps
+    select *, 0 as level, cast(null as text) as name, '' as path, in_program as leaf from roots
+    union all
+    select r.*, f.level, f.name, f.path, f.leaf
+    from roots r join stack_frames f on f.cost_id = r.cost_id
+    where f.kind = 'kernel'
 ), ranked as (
     select *, dense_rank() over (order by weight desc, root, path, level) as rank
     from (
         select *, sum(cast(weighted_period as bigint)) over (partition by root, level, path) as weight
-        from paths
+        from steps
     )
 ), placed as (
     -- A node sorts by the ranks of its ancestors, and then by its own.
-    select *, string_agg(lpad(cast(rank as text), 9, '0'), '') over (partition by stack_id order by level) as sort_key
+    select *, string_agg(lpad(cast(rank as text), 9, '0'), '') over (partition by cost_id order by level) as sort_key
     from ranked
 )
 select program, prog_id, file, line, place as "offset", sum(cpu_pct) as cpu_pct,

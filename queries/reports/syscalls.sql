@@ -1,7 +1,7 @@
 -- Time in the bpf() system call, by process and command.
 --
--- This is what user space spends on maps and on loading programs. Programs that a call runs, and the
--- loop of a test run, are in `top` and `hooks` instead.
+-- This is what user space spends on maps and on loading programs. Programs that a call runs are in
+-- `top` instead, and the loop of a test run is nobody's cost.
 --
 -- @column process: The process's name.
 -- @column pid: Its id.
@@ -12,10 +12,9 @@
 -- @detail cgroup: The path of the process's cgroup.
 -- @limit 30
 -- @empty No sample fell in a bpf() call, or --prog leaves them out.
-select t.name as process, c.pid, coalesce(n.command, 'command ' || c.bpf_command) as command,
-    c.cpu_pct, c.samples, c.cpu_ns, t.cgroup
-from process_costs c
-left join thread_names t on t.pid = c.pid and t.tid = c.pid
-left join bpf_commands n on n.bpf_command = c.bpf_command
-where not c.recorder and chosen(null)
-order by round(c.cpu_ns) desc, c.samples desc, c.pid, c.bpf_command
+-- @topics samples shares
+select process, c.pid, command, sum(cpu_pct) as cpu_pct, sum(samples) as samples, sum(cpu_ns) as cpu_ns, cgroup
+from costs c left join thread_names t on t.pid = c.pid and t.tid = c.pid
+where category = 'bpf_syscall' and chosen
+group by process, c.pid, command, cgroup
+order by round(cpu_ns) desc, samples desc, c.pid, command

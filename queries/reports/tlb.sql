@@ -30,52 +30,50 @@
 -- @detail source: The text of the line.
 -- @limit 30
 -- @empty No TLB misses were sampled.
+-- @topics samples shares
 with sums as (
-    select stack_id, event_id, cpu, count(*) as samples, sum(period) as period
-    from samples
-    group by stack_id, event_id, cpu
-    union all
-    select null, event_id, cpu, sum(samples), sum(period)
-    from sample_counts
-    group by event_id, cpu
+    select cost_id, cpu, sum(samples) as samples, sum(period) as period
+    from interval_costs
+    group by cost_id, cpu
 ),
 
 -- Of a hybrid CPU's cores, only the big ones count walks. The others' cycles would dilute them.
 walk_cpus as (
     select distinct s.cpu
-    from events e join sums s on s.event_id = e.event_id
+    from events e join event_costs c on c.event_id = e.event_id join sums s on s.cost_id = c.cost_id
     where e.measures = 'tlb_walk_cycles'
 ),
 
 placed as (
     select
-        coalesce(a.category, 'unattributed') as category,
-        a.program,
-        a.prog_id,
-        m.map,
-        m.map_id,
-        m.operation,
-        case when m.map is null then a.file else m.file end as file,
-        case when m.map is null then a.line else m.line end as line,
-        case when m.map is null then a.source else m.source end as source,
+        c.category,
+        c.chosen,
+        c.program,
+        c.prog_id,
+        c.map,
+        c.map_id,
+        c.operation,
+        case when c.map is null then c.file else m.file end as file,
+        case when c.map is null then c.line else m.line end as line,
+        case when c.map is null then c.source else m.source end as source,
         case when m.caller_from = 'nearest' then m.caller_line end as nearest_line,
         case when m.caller_from = 'dwarf' then m.caller_line end as caller_line,
-        a.function,
+        c.function,
         m.byte_offset,
         case when e.measures = 'cycles' and w.cpu is null then 'other' else e.measures end as measures,
         e.precise,
         s.samples,
         s.period
     from events e
-    join sums s on s.event_id = e.event_id
+    join event_costs c on c.event_id = e.event_id
+    join sums s on s.cost_id = c.cost_id
     left join walk_cpus w on w.cpu = s.cpu
-    left join attribution a on a.stack_id = s.stack_id and a.event_id = s.event_id
-    left join stack_maps m on m.stack_id = s.stack_id and m.event_id = s.event_id
+    left join stack_maps m on m.stack_id = c.stack_id and m.event_id = c.event_id
 ),
 
 sites as (
     select
-        category, program, prog_id, map, map_id, operation, file, line, nearest_line, caller_line,
+        category, chosen, program, prog_id, map, map_id, operation, file, line, nearest_line, caller_line,
         function, byte_offset,
         min(source) as source,
         sum(period) filter (where measures = 'tlb_misses') as misses,
@@ -86,7 +84,7 @@ sites as (
         sum(samples) filter (where measures = 'cycles') as cycle_samples
     from placed
     group by
-        category, program, prog_id, map, map_id, operation, file, line, nearest_line, caller_line,
+        category, chosen, program, prog_id, map, map_id, operation, file, line, nearest_line, caller_line,
         function, byte_offset
 ),
 
@@ -127,7 +125,7 @@ select
 from shares s
 left join map_footprints f on f.map_id = s.map_id
 left join known_runs r on r.prog_id = s.prog_id
-where s.samples > 0 and chosen(s.prog_id)
+where s.samples > 0 and s.chosen
 order by
     s.category = 'unattributed', s.misses desc, s.category, s.prog_id, s.function, s.byte_offset,
     s.map, s.map_id, s.operation, s.file, s.line
@@ -149,7 +147,7 @@ from events
 having count(*) filter (where measures = 'tlb_misses') = 0
 
 -- @note
-select 'misses per run rest on run counts that were scaled up; record with --stats always for exact ones'
+select 'misses per run rest on estimated run counts, whose error `top` gives'
 from events cross join program_runs
 where measures = 'tlb_misses' and runs_basis = 'scaled' and runs > 0 and chosen(prog_id)
 limit 1

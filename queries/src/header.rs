@@ -10,6 +10,8 @@ pub struct Query {
     pub parameters: Vec<Parameter>,
     pub limit: Option<usize>,
     pub empty: Option<String>,
+    /// For a report, the kinds of figure that it shows. For a warning, those that it bears on.
+    pub topics: Vec<String>,
     pub cache: bool,
     pub hidden: bool,
     /// The header and the main query.
@@ -105,6 +107,7 @@ impl Query {
             "option" => self.parameters.push(parameter(rest)?),
             "limit" => self.limit = Some(rest.parse().ok()?),
             "empty" => self.empty = Some(rest.into()),
+            "topics" => self.topics = rest.split(' ').map(Into::into).collect(),
             "cache" => self.cache = true,
             "hidden" => self.hidden = true,
             _ => return None,

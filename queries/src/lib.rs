@@ -2,11 +2,12 @@
 //!
 //! | folder | each file is |
 //! | --- | --- |
-//! | `views/` | a view, which any query may name |
-//! | `reports/` | a subcommand |
+//! | `views/` | a view that the docs show, whose name and columns stay |
+//! | `private/` | a view that only our own queries need |
+//! | `reports/` | a subcommand, and a table of the schema `report` |
 //! | `dataset/` | a table of `export dataset` |
 //! | `fleet/` | SQL for other engines, which goes into each dataset |
-//! | `layouts/` | only a header, for rows that a command computes from queries |
+//! | `headers/` | only a header, for rows that a command computes from queries |
 //! | `findings/` | a rule, which returns a row of the table `findings` for each thing worth changing |
 //! | `warnings/` | a check of the data, which returns a sentence for each fault that it finds |
 //!
@@ -21,6 +22,7 @@
 //! | `@option NAME TYPE = DEFAULT: HELP` | The flag `--NAME`, which the SQL reads as `$NAME`, with `_` for `-`. The type is `flag`, `integer`, `number`, `text`, `duration` (nanoseconds) or choices as in `a\|b`. With no default it may be null. |
 //! | `@limit N` | The rows that a table shows unless `--limit` is given. |
 //! | `@empty SENTENCE` | What to say when there are no rows. |
+//! | `@topics A B` | In a report, the kinds of figure that it shows: `samples`, `shares` or `programs`. A warning that has topics is shown only with the reports that have one of them. |
 //! | `@cache` | The view is computed once, and kept. |
 //! | `@hidden` | The report is no subcommand. |
 //!

@@ -1,5 +1,7 @@
 -- One row for each sample kept, with its program, line, kernel function, map and process.
 --
+-- The time of a program that samples cannot see has no rows here. `costs` has it.
+--
 -- @column time_ns: When it was taken.
 -- @column elapsed_ns: The same, from the start of the recording.
 -- @column interval_id: The interval that holds it.
@@ -25,22 +27,20 @@
 -- @column map: The map being used.
 -- @column map_id: Its id.
 -- @column operation: What was being done with it.
--- @column hook: The hook, where only one is possible.
+-- @column hook: The hook for which a program or dispatch ran.
 -- @column bpf_command: The command of the `bpf()` call under way, as a number.
 -- @column stack_id: The stack.
 -- @column event_id: The event's id.
 with places as (
-    select a.*, m.map, m.map_id, m.operation, e.name as event, e.unit_ns, r.start_ns
-    from recording r cross join event_totals e
-    join attribution a on a.event_id = e.event_id
-    left join stack_maps m on m.stack_id = a.stack_id and m.event_id = a.event_id
+    select c.cost_id, c.category, c.prog_id, c.program, c.function, c.file, c.line, c.col, c.source, c.in_program,
+        c.kernel_function, c.leaf_function, c.map, c.map_id, c.operation, c.hook, c.stack_id, c.event_id,
+        e.name as event, r.start_ns
+    from recording r cross join events e join event_costs c on c.event_id = e.event_id
 )
 select s.time_ns, s.time_ns - a.start_ns as elapsed_ns, s.interval_id, s.cpu, s.pid, s.tid,
-    t.name as process, t.cgroup, a.event, s.period,
-    a.unit_ns * case when a.stats_clock then s.period else s.weighted_period end as cpu_ns,
+    t.name as process, t.cgroup, a.event, s.period, s.cpu_ns,
     a.category, a.prog_id, a.program, a.function, a.file, a.line, a.col, a.source, a.in_program,
     a.kernel_function, a.leaf_function, a.map, a.map_id, a.operation, a.hook, s.bpf_command,
-    s.stack_id, s.event_id
+    a.stack_id, a.event_id
 from (select * from thread_names where tid = pid) t
-right join (places a join weighted_samples s on s.stack_id = a.stack_id and s.event_id = a.event_id)
-    on t.pid = s.pid
+right join (places a join sample_costs s on s.cost_id = a.cost_id) on t.pid = s.pid

@@ -15,25 +15,21 @@ with pieces as (
     from slow_spans s join intervals i
         on i.start_ns < s.start_ns + s.duration_ns and s.start_ns < i.end_ns
 ), inside as (
-    select p.probe_id, p.rank, s.stack_id, s.event_id, count(*) as samples, sum(s.period) as period
-    from pieces p join samples s on s.interval_id = p.interval_id and s.tid = p.tid
+    select p.probe_id, p.rank, s.cost_id, count(*) as samples, sum(s.unscaled_ns) as cpu_ns
+    from pieces p join sample_costs s on s.interval_id = p.interval_id and s.tid = p.tid
     where s.time_ns >= p.start_ns and s.time_ns < p.start_ns + p.duration_ns
         -- Every CPU's idle task is thread 0.
         and (p.tid > 0 or s.cpu = p.cpu)
-    group by p.probe_id, p.rank, s.stack_id, s.event_id
-), owners as (
-    select a.stack_id, a.event_id, a.category, e.unit_ns,
-        case when a.category = 'program' then a.prog_id end as prog_id,
-        case a.category
-            when 'program' then a.program
-            when 'dispatch' then '(dispatch)'
-            when 'bpf_syscall' then '(bpf system call)'
-            else '(the recorder)'
-        end as program
-    from event_totals e join attribution a on a.event_id = e.event_id
-    where e.times and a.category <> 'unattributed'
+    group by p.probe_id, p.rank, s.cost_id
 )
-select i.probe_id, i.rank, o.category, o.prog_id, o.program, sum(i.samples) as samples,
-    sum(i.period * o.unit_ns) as cpu_ns
-from inside i join owners o on o.stack_id = i.stack_id and o.event_id = i.event_id
-group by i.probe_id, i.rank, o.category, o.prog_id, o.program
+select i.probe_id, i.rank, c.category, case when c.category = 'program' then c.prog_id end as prog_id,
+    case c.category
+        when 'program' then c.program
+        when 'dispatch' then '(dispatch)'
+        when 'bpf_syscall' then '(bpf system call)'
+        else '(the recorder)'
+    end as program,
+    sum(i.samples) as samples, sum(i.cpu_ns) as cpu_ns
+from inside i join costs c on c.cost_id = i.cost_id
+where c.category <> 'unattributed'
+group by 1, 2, 3, 4, 5

@@ -1,29 +1,35 @@
--- The rows of `stack_totals` for the event that measures time. Reports of time start here.
+-- One row for each distinct stack, with its owner and CPU time. A stack that the recorder shares
+-- with the host has a row for each.
 --
--- @column stack_id: The stack.
--- @column event_id: The sampled event.
--- @column category: As in `attribution`.
--- @column stats_clock: As in `attribution`.
--- @column prog_id: As in `attribution`.
--- @column program: As in `attribution`.
--- @column function_id: As in `attribution`.
--- @column function: As in `attribution`.
--- @column depth: As in `attribution`.
--- @column byte_offset: As in `attribution`.
--- @column code_offset: As in `attribution`.
--- @column skid: As in `attribution`.
--- @column in_program: As in `attribution`.
--- @column file: As in `attribution`.
--- @column line: As in `attribution`.
--- @column col: As in `attribution`.
--- @column source: As in `attribution`.
--- @column kernel_function: As in `attribution`.
--- @column leaf_function: As in `attribution`.
--- @column hook: As in `attribution`.
--- @column hook_set_id: As in `attribution`.
--- @column samples: How many samples.
--- @column period: The sum of their periods.
--- @column weighted_period: As in `stack_totals`.
--- @column cpu_ns: The CPU time that they stand for.
--- @column cpu_pct: The same as a percentage of one CPU.
-select * except (times) from stack_totals where times
+-- @column stack_id: The stack. Null for the time of a program that samples cannot see.
+-- @column event_id: As in `costs`.
+-- @column category: As in `costs`.
+-- @column stats_clock: Whether it is in a clock read of run statistics.
+-- @column prog_id: As in `costs`.
+-- @column program: As in `costs`.
+-- @column function_id: As in `costs`.
+-- @column function: As in `costs`.
+-- @column depth: As in `costs`.
+-- @column byte_offset: As in `costs`.
+-- @column code_offset: As in `costs`.
+-- @column skid: As in `costs`.
+-- @column in_program: As in `costs`.
+-- @column file: As in `costs`.
+-- @column line: As in `costs`.
+-- @column col: As in `costs`.
+-- @column source: As in `costs`.
+-- @column kernel_function: As in `costs`.
+-- @column leaf_function: As in `costs`.
+-- @column hook: The hook, where all its samples have the same one.
+-- @column samples: As in `costs`.
+-- @column period: As in `costs`.
+-- @column weighted_period: As in `costs`.
+-- @column cpu_ns: As in `costs`.
+-- @column cpu_pct: As in `costs`.
+select stack_id, event_id, category, part = 'stats_clock' as stats_clock, prog_id, program, function_id, function,
+    depth, byte_offset, code_offset, skid, in_program, file, line, col, source, kernel_function, leaf_function,
+    case when min(hook) = max(hook) then min(hook) end as hook, sum(samples) as samples, sum(period) as period,
+    sum(weighted_period) as weighted_period, sum(cpu_ns) as cpu_ns, sum(cpu_pct) as cpu_pct
+from costs
+where stack_id is not null or part = 'unsampled'
+group by 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19

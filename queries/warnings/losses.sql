@@ -1,18 +1,13 @@
--- The kernel dropped samples or notices, or paused sampling.
-with faults as (
-    select sum(lost_samples) as lost, sum(lost_notices) as notices, sum(throttles) as throttles,
-        sum(throttled_ns) as throttled_ns
-    from health
-)
+-- The kernel dropped samples, or paused sampling, enough to change a share.
+--
+-- @topics samples
 select unnest([
-    case when lost > 0 then
+    case when lost > 0.001 * delivered then
         pretty(lost, 'count') || ' samples were lost in the kernel and ' || pretty(delivered, 'count')
         || ' were not, so counts are too low and shares may be skewed; record with a lower -F' end,
-    case when notices > 0 then
-        pretty(notices, 'count') || ' notices of loads and unloads were lost, so short-lived programs'
-        || ' may be missing' end,
-    case when throttles > 0 then
-        'the kernel throttled sampling ' || pretty(throttles, 'count') || ' times, for '
-        || pretty(throttled_ns, 'ns') || ' in all, so counts are too low; record with a lower -F' end
+    case when throttled_pct >= 3 then
+        'the kernel throttled sampling for about ' || cast(round(throttled_pct) as bigint)
+        || '% of the CPUs'' busy time, so counts are too low; record with a lower -F' end
 ])
-from faults cross join (select coalesce(sum(samples), 0) as delivered from event_totals)
+from (select sum(lost_samples) as lost from health)
+cross join (select coalesce(sum(samples), 0) as delivered, max(throttled_pct) as throttled_pct from event_totals)

@@ -10,8 +10,7 @@ use std::sync::{Mutex, PoisonError};
 use anyhow::{Context, Result};
 
 use crate::process::succeed;
-use crate::skip;
-use crate::verdict::shared;
+use crate::verdict::{missing, shared};
 
 /// The root of the checkout.
 pub fn repository() -> &'static Path {
@@ -86,5 +85,5 @@ pub fn find_program(name: &str) -> Result<PathBuf> {
     env::split_paths(&search_path())
         .map(|folder| folder.join(name))
         .find(|path| path.is_file())
-        .map_or_else(|| skip(format!("{name} is not installed")), Ok)
+        .map_or_else(|| missing(name), Ok)
 }

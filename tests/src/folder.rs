@@ -10,7 +10,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use anyhow::{Context, Result};
 
 use crate::process::{is_root, succeed};
-use crate::{Output, Rows, Workload, binary, output, skip};
+use crate::verdict::missing;
+use crate::{Output, Rows, Workload, binary, output};
 
 const NOBODY: u32 = 65534;
 
@@ -111,7 +112,7 @@ impl Folder {
         let python = || Command::new(crate::python());
         let find = format!("import importlib.util as u; exit(not u.find_spec('{package}'))");
         if !python().args(["-c", &find]).status().is_ok_and(|status| status.success()) {
-            return skip(format!("{package} is not installed; the make target installs it"));
+            return missing(package);
         }
         Rows::parse(
             &output(python().args(["-c", program]).args(args).current_dir(&self.work))?

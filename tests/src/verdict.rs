@@ -22,6 +22,14 @@ pub fn skip<T>(reason: impl Into<String>) -> Result<T> {
     Err(Skip(reason.into()).into())
 }
 
+/// Ends a test for want of a tool that `make test` installs. Under CI that is a failure, since a
+/// test that is skipped there is never run.
+pub(crate) fn missing<T>(tool: &str) -> Result<T> {
+    let reason = format!("{tool} is not installed; `make test` installs it");
+    anyhow::ensure!(std::env::var_os("BRR_REQUIRE_TOOLS").is_none(), reason);
+    skip(reason)
+}
+
 /// A test that fails by an error or a panic, and is ignored by [`skip`].
 pub fn trial(name: impl Into<String>, test: impl FnOnce() -> Result<()> + Send + 'static) -> Trial {
     Trial::ignorable_test(name, || match test() {

@@ -92,9 +92,9 @@ pub fn run() -> Result<ExitCode> {
 mod tests {
     use brr_format::{Manifest, Recording, Writer};
 
-    use crate::report::Report;
-    use crate::rows::Rows;
-    use crate::session::{Filters, Session};
+    use crate::model::Selection;
+    use crate::reports::Report;
+    use crate::sql::{Rows, Session};
 
     #[test]
     fn no_two_flags_of_a_command_clash() {
@@ -120,7 +120,7 @@ mod tests {
             Manifest { format_version: brr_format::FORMAT_VERSION, ..Manifest::default() };
         let bytes = Writer::new(Vec::new(), &manifest).unwrap().finish(0, None).unwrap();
         let recording = Recording::from_bytes(bytes.into()).unwrap();
-        let session = Session::new("empty", recording, &Filters::default()).unwrap();
+        let session = Session::new("empty", recording, &Selection::default()).unwrap();
         let check = |query: &brr_queries::Query, rows: Rows| {
             let mut found: Vec<_> = rows.columns.iter().map(|column| &column.name).collect();
             let mut documented: Vec<_> = query.columns.iter().map(|column| &column.name).collect();
@@ -128,7 +128,7 @@ mod tests {
             documented.sort();
             assert_eq!(found, documented, "{}", query.name);
         };
-        for view in brr_queries::folder("views") {
+        for view in brr_queries::folder("views").chain(brr_queries::folder("private")) {
             check(view, session.query(&format!("select * from {}", view.name)).unwrap());
         }
         for query in brr_queries::folder("reports") {

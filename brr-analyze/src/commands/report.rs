@@ -4,17 +4,19 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use brr_queries::Query;
+use brr_queries::{Parameter, ParameterType, Query};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 
 use crate::inputs::Inputs;
 use crate::render::{self, Output};
-use crate::report::Report;
+use crate::reports::{Report, labelled};
+use crate::sql::{Rows, Session, Value, parse_value};
 
 pub fn command(query: &'static Query) -> Command {
     let sql = Arg::new("sql").long("sql").action(ArgAction::SetTrue);
     documented(Output::augment_args(Inputs::augment_args(Command::new(query.name))), query)
-        .args(Report::flags(query))
+        .args(flags(query))
         .arg(sql.help("Print the report's SQL, which the sql command can run, and exit"))
         .mut_arg("files", |files| files.required(false).required_unless_present("sql"))
 }
@@ -30,12 +32,64 @@ pub fn documented(command: Command, query: &'static Query) -> Command {
 }
 
 pub fn run(name: &str, arguments: &ArgMatches) -> Result<ExitCode> {
-    let report = Report::named(name)?.with_flags(arguments);
+    let report = from_flags(name, arguments)?;
     if arguments.get_flag("sql") {
         writeln!(std::io::stdout(), "{}", report.sql()?)?;
-    } else {
-        report
-            .print(&Inputs::from_arg_matches(arguments)?, &Output::from_arg_matches(arguments)?)?;
+        return Ok(ExitCode::SUCCESS);
     }
+    let (inputs, output) =
+        (Inputs::from_arg_matches(arguments)?, Output::from_arg_matches(arguments)?);
+    let (sessions, rows) = inputs.open_and(report.topics(), |session| report.rows(session))?;
+    sentences(&sessions, |session| report.warnings(session))?
+        .iter()
+        .for_each(|text| render::warn(text));
+    output.print(&Rows::joined(&sessions, rows))?;
+    sentences(&sessions, |session| report.notes(session))?
+        .iter()
+        .for_each(|text| render::note(text));
     Ok(ExitCode::SUCCESS)
+}
+
+/// What there is to say about each recording.
+pub fn sentences(
+    sessions: &[Session],
+    of: impl Fn(&Session) -> Result<Vec<String>>,
+) -> Result<Vec<String>> {
+    Ok(labelled(sessions, sessions.iter().map(of).collect::<Result<Vec<_>>>()?))
+}
+
+/// The flags that a query's header declares.
+pub fn flags(query: &'static Query) -> impl Iterator<Item = Arg> {
+    query.parameters.iter().map(flag)
+}
+
+/// A report with the options of a command line that has its [`flags`].
+pub fn from_flags(name: &str, arguments: &ArgMatches) -> Result<Report> {
+    let report = Report::named(name)?;
+    Ok(report.query.parameters.iter().fold(report, |report, parameter| {
+        let value = match parameter.value_type {
+            ParameterType::Flag => arguments.get_flag(&parameter.name).into(),
+            _ => arguments.get_one(&parameter.name).cloned().unwrap_or(Value::Null),
+        };
+        report.with(&parameter.name, value)
+    }))
+}
+
+fn flag(parameter: &'static Parameter) -> Arg {
+    let flag = Arg::new(&parameter.name)
+        .long(&parameter.name)
+        .help(parameter.help.trim_end_matches('.'))
+        .default_values(parameter.default.as_deref());
+    let value_name = match &parameter.value_type {
+        ParameterType::Flag => return flag.action(ArgAction::SetTrue),
+        ParameterType::Choice(choices) => {
+            let parser = PossibleValuesParser::new(choices.iter()).map(Value::from);
+            return flag.value_name("WHAT").value_parser(parser);
+        }
+        ParameterType::Integer => "N",
+        ParameterType::Number => "NUMBER",
+        ParameterType::Duration => "TIME",
+        ParameterType::Text => "TEXT",
+    };
+    flag.value_name(value_name).value_parser(|text: &str| parse_value(&parameter.value_type, text))
 }

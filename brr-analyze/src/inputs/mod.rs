@@ -7,12 +7,14 @@ mod finding;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
-use brr_format::tables::Program;
 
 pub use self::files::read;
 use self::files::{Hold, Input};
-use crate::render;
-use crate::session::{Filters, Session};
+use crate::model::Selection;
+use crate::reports::{self, Topics};
+use crate::spelling::closest;
+use crate::sql::Session;
+use crate::{parallel, render};
 
 /// The arguments of every command that reads recordings.
 #[derive(Clone, Debug, clap::Args)]
@@ -22,26 +24,29 @@ pub struct Inputs {
     #[arg(value_name = "FILE", required = true)]
     pub files: Vec<PathBuf>,
     #[command(flatten)]
-    pub filters: Filters,
+    pub selection: Selection,
 }
 
 impl Inputs {
-    /// One session for each recording, whose copies are left out. Warnings about the data go to standard error.
-    pub fn open(&self) -> Result<Vec<Session>> {
-        self.open_and(|_| Ok(())).map(|opened| opened.0)
+    /// One session for each recording, whose copies are left out. The warnings that bear on the topics
+    /// go to standard error.
+    pub fn open(&self, topics: Topics) -> Result<Vec<Session>> {
+        self.open_and(topics, |_| Ok(())).map(|opened| opened.0)
     }
 
     /// The same, with what `work` makes of each session while its data is checked.
     pub fn open_and<T: Send>(
         &self,
+        topics: Topics,
         work: impl Fn(&Session) -> Result<T> + Sync,
     ) -> Result<(Vec<Session>, Vec<T>)> {
-        self.check(files::without_copies(files::find(&self.files, Hold::All)?), work)
+        self.check(files::without_copies(files::find(&self.files, Hold::All)?), topics, work)
     }
 
-    /// One session for each file, copy or not: for a command that adds nothing up across them.
+    /// One session for each file, copy or not, and no warnings: for a command that compares them.
     pub fn open_each(&self) -> Result<Vec<Session>> {
-        self.check(files::find(&self.files, Hold::All)?, |_| Ok(())).map(|opened| opened.0)
+        self.check(files::find(&self.files, Hold::All)?, Topics::Unsaid, |_| Ok(()))
+            .map(|opened| opened.0)
     }
 
     /// The sessions of `open`, unchecked and one at a time, so that any number fit in memory.
@@ -58,19 +63,21 @@ impl Inputs {
     fn check<T: Send>(
         &self,
         inputs: Vec<Input>,
+        topics: Topics,
         work: impl Fn(&Session) -> Result<T> + Sync,
     ) -> Result<(Vec<Session>, Vec<T>)> {
         let sessions = inputs.into_iter().map(|input| self.session(input));
         let sessions = sessions.collect::<Result<Vec<_>>>()?;
-        self.refuse_unmatched_programs(&sessions)?;
-        let mut results = Vec::new();
+        self.refuse_unmatched(&sessions)?;
+        let (mut warnings, mut results) = (Vec::new(), Vec::new());
         for session in &sessions {
-            let (warnings, result) = session.both(|| session.warnings(), || work(session))?;
-            for warning in warnings.with_context(|| session.name().to_owned())? {
-                render::warn(&session.label(&warning, &sessions));
-            }
+            let _progress = render::Progress::start(session.name());
+            let (found, result) =
+                parallel::both(|| reports::warnings(session, topics), || work(session))?;
+            warnings.push(found.with_context(|| session.name().to_owned())?);
             results.push(result?);
         }
+        reports::labelled(&sessions, warnings).iter().for_each(|warning| render::warn(warning));
         Ok((sessions, results))
     }
 
@@ -78,30 +85,45 @@ impl Inputs {
         let name = input.path.display().to_string();
         // Rows say which recording they are of even where all but one input were left out.
         let found = input.found || self.files.len() > 1;
-        let mut session = Session::new(&name, input.open()?, &self.filters).context(name)?;
+        let mut session = Session::new(&name, input.open()?, &self.selection).context(name)?;
         session.found = found;
         Ok(session)
     }
 
-    /// A `--prog` that matches nothing is more likely a slip than a question.
-    fn refuse_unmatched_programs(&self, sessions: &[Session]) -> Result<()> {
-        for pattern in &self.filters.programs {
-            let programs = || sessions.iter().flat_map(Session::programs);
-            if !programs().any(|program| pattern.matches(program)) {
-                let names = programs().map(|program: &Program| program.name.as_str());
-                let hint = match closest(&pattern.to_string(), names) {
-                    Some(name) => format!("did you mean {name}?"),
-                    None => "`brr-analyze inventory` lists them".into(),
-                };
-                bail!("no program matches --prog {pattern}; {hint}");
+    /// A `--prog` or an `--owner` that matches nothing is more likely a slip than a question.
+    fn refuse_unmatched(&self, sessions: &[Session]) -> Result<()> {
+        let programs = || sessions.iter().flat_map(|session| session.model().programs.iter());
+        let hint = |typed: String, names: Vec<&str>, list: &str| match closest(
+            &typed,
+            names.into_iter(),
+        ) {
+            Some(name) => format!("did you mean {name}?"),
+            None => format!("`brr-analyze {list}` lists them"),
+        };
+        for pattern in &self.selection.programs {
+            if !programs().any(|program| pattern.matches(&program.row)) {
+                let names = programs().map(|program| program.row.name.as_str()).collect();
+                bail!(
+                    "no program matches --prog {pattern}; {}",
+                    hint(pattern.to_string(), names, "inventory")
+                );
+            }
+        }
+        for pattern in &self.selection.owners {
+            let owners: Vec<_> =
+                programs().flat_map(|program| &program.owners).map(String::as_str).collect();
+            let mut is_known = owners.iter().any(|name| pattern.matches(name));
+            for session in sessions {
+                is_known |=
+                    session.model().threads()?.process_names().any(|name| pattern.matches(name));
+            }
+            if !is_known {
+                bail!(
+                    "no owner matches --owner {pattern}; {}",
+                    hint(pattern.to_string(), owners, "top --by owner")
+                );
             }
         }
         Ok(())
     }
-}
-
-/// The name that a mistyped one most likely stands for.
-pub fn closest<'a>(typed: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-    let scored = names.map(|name| (strsim::jaro_winkler(typed, name), name));
-    scored.filter(|entry| entry.0 > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|entry| entry.1)
 }

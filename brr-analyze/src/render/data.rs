@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::Format;
 use super::text::{is_unsafe, plain};
-use crate::rows::{Column, Value};
+use crate::sql::{Column, Value};
 
 pub struct DataWriter<W> {
     out: W,

@@ -2,21 +2,29 @@
 //!
 //! A recording may come from a stranger, so its text reaches a terminal only through [`plain`].
 
+mod cells;
 mod data;
+pub mod export;
+mod grid;
+pub mod html;
+pub mod latency;
+pub mod listing;
 mod messages;
+pub mod summary;
 mod table;
 mod text;
-mod units;
+pub mod tui;
 
 use std::io::{self, BufWriter, IsTerminal, Write};
 
 use anyhow::Result;
 
+pub use self::cells::{cell, header};
 pub use self::data::DataWriter;
 pub use self::messages::{Progress, error, note, warn};
 pub use self::text::{bold, definitions, markdown_text, paragraph, plain, shorten, wrap};
-pub use self::units::{cell, duration, header, pretty_function};
-use crate::rows::Rows;
+use crate::sql::Rows;
+pub use crate::units::duration;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {

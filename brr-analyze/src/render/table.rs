@@ -4,9 +4,9 @@ use std::io::{self, Write};
 
 use unicode_width::UnicodeWidthStr;
 
+use super::cells::{cell, header};
 use super::text::{bold, markdown_text, plain, shorten, wrap};
-use super::units::{cell, header};
-use crate::rows::{Rows, Value};
+use crate::sql::{Rows, Value};
 
 const GAP: &str = "  ";
 /// Extra columns go before text is shortened below this width.

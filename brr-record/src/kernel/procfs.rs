@@ -82,14 +82,3 @@ pub fn own_memory_bytes(key: &str) -> Option<i64> {
     let status = text("/proc/self/status")?;
     Some(field(&status, key)?.strip_suffix(" kB")?.parse::<i64>().ok()? * 1024)
 }
-
-/// The thread through which `/proc` shows a process's memory, files and root. That is its first,
-/// unless that one has exited and left the others running.
-pub fn live_thread(pid: u32) -> u32 {
-    let is_live = |tid: &u32| {
-        let stat = text(format!("/proc/{tid}/stat")).unwrap_or_default();
-        stat.rsplit_once(") ").is_some_and(|(_, state)| !state.starts_with(['Z', 'X']))
-    };
-    let others = || numbered(format!("/proc/{pid}/task")).find(is_live);
-    Some(pid).filter(is_live).or_else(others).unwrap_or(pid)
-}

@@ -1,11 +1,7 @@
 //! The `export` command: recordings in the formats of other tools.
 
 mod dataset;
-mod folded;
-mod perfetto;
-mod pprof;
-mod profile;
-mod trace;
+mod runs;
 
 use std::io::{BufWriter, Write};
 use std::path::PathBuf;
@@ -14,13 +10,14 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use clap::{ArgMatches, Args, Command, FromArgMatches, Subcommand as _};
 
-use self::folded::Weight;
-use self::profile::Path;
-use super::Subcommand;
+use super::{Subcommand, report};
 use crate::destination::Destination;
 use crate::inputs::Inputs;
 use crate::render;
-use crate::session::Session;
+use crate::render::export::folded::{self, Weight};
+use crate::render::export::{self, Path, perfetto, pprof};
+use crate::reports::{self, Topics};
+use crate::sql::Session;
 
 pub const COMMANDS: &[Subcommand] = &[Subcommand { command, run }];
 
@@ -100,9 +97,9 @@ impl Stacks {
         let target = self.destination.output.canonicalize().ok();
         let at_risk = files.iter().find(|file| file.canonicalize().ok() == target);
         let mut out = BufWriter::new(self.destination.create(at_risk.unwrap_or(&files[0]))?);
-        let sessions = self.inputs.open()?;
+        let sessions = self.inputs.open(Topics::Any)?;
         let paths =
-            sessions.iter().map(|session| profile::paths(session, self.all, sessions.len() > 1));
+            sessions.iter().map(|session| export::paths(session, self.all, sessions.len() > 1));
         let paths = paths.collect::<Result<Vec<_>>>()?;
         let samples: i64 = paths.iter().flatten().map(|path| path.samples).sum();
         write(&mut out, &sessions, paths)?;
@@ -114,19 +111,11 @@ impl Stacks {
 }
 
 fn write_pprof(out: &mut dyn Write, sessions: &[Session], paths: Vec<Vec<Path>>) -> Result<()> {
-    let (mut start_unix_ns, mut duration_ns, mut comments) = (i64::MAX, 0i64, Vec::new());
-    for session in sessions {
-        for row in session
-            .query(
-                "select start_unix_ns + (from_ns - start_ns) as start, duration_ns from recording",
-            )?
-            .iter()
-        {
-            start_unix_ns = start_unix_ns.min(row.int("start"));
-            duration_ns = duration_ns.saturating_add(row.int("duration_ns"));
-        }
-        comments.extend(session.warnings()?.iter().map(|warning| session.label(warning, sessions)));
-    }
+    let start = |session: &Session| session.model().unix_ns(session.model().time.from_ns);
+    let start_unix_ns = sessions.iter().map(start).min().unwrap_or_default();
+    let duration_ns =
+        sessions.iter().map(|s| s.model().time.duration_ns).fold(0, i64::saturating_add);
+    let comments = report::sentences(sessions, |session| reports::warnings(session, Topics::Any))?;
     Ok(pprof::write(
         out,
         &paths.into_iter().flatten().collect::<Vec<_>>(),
@@ -139,14 +128,16 @@ fn write_pprof(out: &mut dyn Write, sessions: &[Session], paths: Vec<Vec<Path>>)
 /// One recording at a time, so that any number of them fit in memory.
 fn append_all(inputs: &Inputs, folder: &std::path::Path) -> Result<()> {
     let sessions = inputs.one_by_one()?;
-    let count = sessions.len();
+    let mut count = 0;
     for session in sessions {
         let session = session?;
-        session
-            .warnings()?
+        reports::warnings(&session, Topics::Any)?
             .iter()
             .for_each(|warning| render::warn(&format!("{}: {warning}", session.name())));
-        dataset::append(folder, &session)?;
+        match dataset::append(folder, &session)? {
+            Some(reason) => render::warn(&format!("skipped {}: {reason}", session.name())),
+            None => count += 1,
+        }
     }
     let folder = folder.to_string_lossy();
     let plural = if count == 1 { "" } else { "s" };

@@ -19,7 +19,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use brr_format::Recording;
-use brr_format::tables::{Interval, Program};
+use brr_format::tables::Interval;
 use bytes::Bytes;
 use bytesize::ByteSize;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
@@ -31,8 +31,9 @@ use self::renaming::Renamed;
 use super::Subcommand;
 use crate::destination::{self, Destination};
 use crate::inputs::Inputs;
+use crate::model::Selection;
 use crate::render;
-use crate::session::Filters;
+use crate::reports::Topics;
 
 pub const COMMANDS: &[Subcommand] = &[Subcommand { command, run }];
 
@@ -71,7 +72,7 @@ struct Share {
     #[arg(long, value_name = "TEXT")]
     note: Option<String>,
     #[command(flatten)]
-    filters: Filters,
+    selection: Selection,
 }
 
 /// The recording, and the part of it that the flags ask for.
@@ -91,8 +92,8 @@ struct Draft {
 
 fn command() -> Command {
     // The other filters change how a report reads, not what a copy holds.
-    let shown = ["programs", "from", "to"];
-    let filters = Filters::augment_args(Command::new(""));
+    let shown = ["programs", "owners", "from", "to"];
+    let filters = Selection::augment_args(Command::new(""));
     let ids = filters.get_arguments().map(|filter| filter.get_id().as_str());
     ids.filter(|id| !shown.contains(id))
         .fold(Share::augment_args(Command::new("share")), |command, id| {
@@ -143,8 +144,8 @@ fn run(arguments: &ArgMatches) -> Result<ExitCode> {
 
 impl Share {
     fn choose(&self) -> Result<Choice> {
-        let inputs = Inputs { files: vec![self.file.clone()], filters: self.filters.clone() };
-        let sessions = inputs.open()?;
+        let inputs = Inputs { files: vec![self.file.clone()], selection: self.selection.clone() };
+        let sessions = inputs.open(Topics::Any)?;
         let [session] = &sessions[..] else {
             bail!(
                 "{} holds {} recordings; share one at a time",
@@ -153,10 +154,13 @@ impl Share {
             )
         };
         let mut intervals = session.recording().rows::<Interval>()?;
-        intervals.retain(|i| session.window().is_none_or(|ids| ids.contains(&i.interval_id)));
-        let chosen = |p: &&Program| p.recorder || p.selected && self.filters.chooses(p);
-        let others = session.programs().iter().filter(|program| !chosen(program));
-        let others = others.map(|program| program.prog_id).collect();
+        intervals.retain(|i| session.model().time.intervals.contains_key(&i.interval_id));
+        let others = session
+            .model()
+            .programs
+            .iter()
+            .filter(|p| !(p.row.recorder || p.row.selected && p.chosen));
+        let others = others.map(|program| program.row.prog_id).collect();
         Ok(Choice { recording: session.recording().clone(), intervals, others })
     }
 
@@ -201,7 +205,7 @@ impl Share {
 
         let names = Names::collect(&recording, key, &self.keep)?;
         let mut manifest = manifest::redact(&recording, &names, &renamed, key, self.note.clone())?;
-        if trimming.is_some() || !self.filters.programs.is_empty() {
+        if trimming.is_some() || self.selection.is_narrow() {
             manifest.recording_id = key::random_id()?;
         }
         let removed = account::removed(self, &names, stand_ins, probe_names);

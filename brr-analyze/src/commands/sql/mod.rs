@@ -7,22 +7,25 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
+use bytesize::ByteSize;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
-use datafusion::sql::parser::Statement;
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 use super::Subcommand;
 use crate::inputs::Inputs;
-use crate::render::{DataWriter, Output, Progress};
-use crate::rows::Rows;
-use crate::session::{self, Batches, Fleet, Session};
+use crate::render::{self, DataWriter, Output, Progress};
+use crate::reports::Topics;
+use crate::sql::Rows;
+use crate::sql::{self, Batches, Bounds, Fleet, Session, Statement};
 
 pub const COMMANDS: &[Subcommand] = &[Subcommand { command, run }];
 
+/// About what a value takes, with its text, while a table is laid out.
+const CELL_BYTES: u64 = 200;
+
 /// Run your own SQL on a recording, or open a shell for it
 ///
-/// Start with the view sample_details, which has a row for each sample with its program, line and
-/// kernel function. With several recordings, each table has the rows of all, with the columns
+/// Start with the table costs, which has all CPU time with its program, line and map, or with
+/// sample_details, which has the same for each sample. Every report is a table too. With several recordings, each table has the rows of all, with the columns
 /// recording and host; join and group by recording too, since ids hold only within one. Nothing can
 /// be changed or written.
 #[derive(Args)]
@@ -38,6 +41,9 @@ struct Arguments {
     /// List the tables and views, or the columns of one, and exit
     #[arg(long, value_name = "TABLE", num_args = 0..=1, conflicts_with_all = ["query", "file"])]
     tables: Option<Option<String>>,
+    /// The memory that a query may use. A larger sort or grouping goes on in temporary files
+    #[arg(long, value_name = "SIZE", default_value = "2GB")]
+    memory_limit: ByteSize,
     #[command(flatten)]
     output: Output,
 }
@@ -48,7 +54,8 @@ fn command() -> Command {
 }
 
 fn run(matches: &ArgMatches) -> Result<ExitCode> {
-    let Arguments { inputs, query, file, tables, output } = Arguments::from_arg_matches(matches)?;
+    let Arguments { inputs, query, file, tables, memory_limit, output } =
+        Arguments::from_arg_matches(matches)?;
     if let Some(table) = tables {
         shell::describe(table.as_deref())?;
         return Ok(ExitCode::SUCCESS);
@@ -62,23 +69,37 @@ fn run(matches: &ArgMatches) -> Result<ExitCode> {
             ensure!(!taken, "standard input holds the recording, so give the SQL with -q or -f");
             read(&path).with_context(|| format!("cannot read SQL from {}", path.display()))?
         }
-        (None, None) => return shell::run(&inputs.open()?, output).map(|()| ExitCode::SUCCESS),
+        (None, None) => {
+            return shell::run(&inputs.open(Topics::Any)?, output, memory_limit)
+                .map(|()| ExitCode::SUCCESS);
+        }
     };
-    let statements = session::parse(&sql)?;
+    let statements = sql::parse(&sql)?;
     ensure!(!statements.is_empty(), "there is no SQL statement to run; give one with -q or -f");
-    execute(&statements, &inputs.open()?, &output)?;
+    execute(&statements, &inputs.open(Topics::Any)?, &output, memory_limit)?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn execute(statements: &[Statement], sessions: &[Session], output: &Output) -> Result<()> {
+fn execute(
+    statements: &[Statement],
+    sessions: &[Session],
+    output: &Output,
+    memory: ByteSize,
+) -> Result<()> {
+    let bounds = Bounds { rows: output.limit.filter(|&limit| limit > 0), memory };
     for (index, statement) in statements.iter().enumerate() {
         if index > 0 && output.format != crate::render::Format::Json {
             io::Write::write_all(&mut io::stdout(), b"\n")?;
         }
         let progress = Progress::start("the query");
         let (mut rows, batches) = match sessions {
-            [session] if !session.found => session.stream(statement.clone())?,
-            _ => Fleet::new(sessions).stream(statement.clone())?,
+            [session] if !session.found => session.stream(statement.clone(), bounds)?,
+            _ => {
+                let (rows, batches, warning) =
+                    Fleet::new(sessions)?.stream(statement.clone(), bounds)?;
+                warning.inspect(|warning| render::warn(warning));
+                (rows, batches)
+            }
         };
         if output.format.is_data() {
             drop(progress);
@@ -87,6 +108,12 @@ fn execute(statements: &[Statement], sessions: &[Session], output: &Output) -> R
         }
         for batch in batches {
             rows.append(&batch?)?;
+            ensure!(
+                (rows.values.len() * rows.columns.len()) as u64 * CELL_BYTES <= memory.0,
+                "the result is too large to lay out as a table within {}; add --limit, or print it \
+                 as it comes with --format csv or json",
+                memory.display().si()
+            );
         }
         drop(progress);
         output.print(&rows)?;
@@ -98,16 +125,10 @@ fn execute(statements: &[Statement], sessions: &[Session], output: &Output) -> R
 fn stream(mut rows: Rows, batches: Batches, output: &Output) -> Result<()> {
     let mut writer =
         DataWriter::new(BufWriter::new(io::stdout().lock()), output.format, &rows.columns)?;
-    let mut left = output.limit.filter(|&limit| limit > 0).unwrap_or(usize::MAX);
     for batch in batches {
         rows.values.clear();
         rows.append(&batch?)?;
-        rows.values.truncate(left);
         writer.write(&rows.values)?;
-        left -= rows.values.len();
-        if left == 0 {
-            break;
-        }
     }
     Ok(writer.finish()?)
 }
@@ -118,18 +139,7 @@ fn read(path: &Path) -> Result<String> {
         true => io::stdin().read_to_end(&mut bytes)?,
         false => std::fs::File::open(path)?.read_to_end(&mut bytes)?,
     };
-    decode(&bytes)
-}
-
-/// SQL starts with ASCII, so a zero among its first two bytes shows UTF-16 that has no BOM.
-fn decode(bytes: &[u8]) -> Result<String> {
-    let (encoding, bom) = Encoding::for_bom(bytes).unwrap_or(match bytes {
-        [0, ..] => (UTF_16BE, 0),
-        [_, 0, ..] => (UTF_16LE, 0),
-        _ => (UTF_8, 0),
-    });
-    let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[bom..]);
-    let text =
-        text.with_context(|| format!("it is not valid {}; save it as UTF-8", encoding.name()))?;
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(!is_malformed, "it is not valid {}; save it as UTF-8", encoding.name());
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }

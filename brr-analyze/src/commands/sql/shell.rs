@@ -4,15 +4,16 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
+use bytesize::ByteSize;
 use clap::ValueEnum;
 use rustyline::completion::Completer;
 use rustyline::error::ReadlineError;
 use rustyline::history::DefaultHistory;
 use rustyline::{CompletionType, Config, Context, Editor, Helper};
 
-use crate::inputs::closest;
 use crate::render::{self, Format, Output};
-use crate::session::{self, Session, relations};
+use crate::spelling::closest;
+use crate::sql::{self, Session, relations};
 
 const HELP: &[(&str, &str)] = &[
     (".tables", "List the tables and views"),
@@ -23,9 +24,9 @@ const HELP: &[(&str, &str)] = &[
 ];
 
 /// Completes the names of tables, columns and commands.
-struct Names(Vec<&'static str>);
+struct Names(Vec<String>);
 
-pub fn run(sessions: &[Session], mut output: Output) -> Result<()> {
+pub fn run(sessions: &[Session], mut output: Output, memory: ByteSize) -> Result<()> {
     let config = Config::builder().completion_type(CompletionType::List).build();
     let mut editor = Editor::<Names, DefaultHistory>::with_config(config)?;
     editor.set_helper(Some(Names::new()));
@@ -45,20 +46,20 @@ pub fn run(sessions: &[Session], mut output: Output) -> Result<()> {
         if matches!(entry.trim_end_matches(';'), ".quit" | ".exit" | "quit" | "exit" | "\\q") {
             return Ok(());
         }
-        if !entry.starts_with('.') && !session::is_complete(&entry) {
+        if !entry.starts_with('.') && !sql::is_complete(&entry) {
             continue;
         }
         editor.add_history_entry(&entry)?;
         let _ = history.as_ref().map(|path| editor.append_history(path));
-        if let Err(error) = obey(&std::mem::take(&mut entry), sessions, &mut output) {
+        if let Err(error) = obey(&std::mem::take(&mut entry), sessions, &mut output, memory) {
             render::error(&error);
         }
     }
 }
 
-fn obey(entry: &str, sessions: &[Session], output: &mut Output) -> Result<()> {
+fn obey(entry: &str, sessions: &[Session], output: &mut Output, memory: ByteSize) -> Result<()> {
     if !entry.starts_with('.') {
-        return super::execute(&session::parse(entry)?, sessions, output);
+        return super::execute(&sql::parse(entry)?, sessions, output, memory);
     }
     match entry.trim_end_matches(';').split_whitespace().collect::<Vec<_>>()[..] {
         [".tables"] => describe(None)?,
@@ -77,14 +78,15 @@ pub fn describe(table: Option<&str>) -> Result<()> {
     let (relations, mut out) = (relations(), io::stdout().lock());
     let Some(table) = table else {
         for kind in relations.chunk_by(|a, b| a.kind == b.kind) {
-            let entries =
-                kind.iter().map(|relation| (relation.name, first_sentence(relation.description)));
+            let entries = kind
+                .iter()
+                .map(|relation| (relation.name.as_str(), first_sentence(relation.description)));
             writeln!(out, "{}\n{}", render::bold(kind[0].kind), render::definitions(entries))?;
         }
         return Ok(());
     };
     let Some(relation) = relations.iter().find(|relation| relation.name == table) else {
-        let hint = closest(table, relations.iter().map(|relation| relation.name));
+        let hint = closest(table, relations.iter().map(|relation| relation.name.as_str()));
         bail!(
             "there is no table {table}{}",
             hint.map_or(String::new(), |n| format!("; did you mean {n}?"))
@@ -108,10 +110,10 @@ fn history_file() -> Option<PathBuf> {
 impl Names {
     fn new() -> Self {
         let commands = HELP.iter().filter_map(|entry| entry.0.split([' ', '.']).nth(1));
-        let mut names: Vec<_> = commands.collect();
+        let mut names: Vec<_> = commands.map(String::from).collect();
         for relation in relations() {
             names.push(relation.name);
-            names.extend(relation.columns.iter().map(|column| column.0));
+            names.extend(relation.columns.iter().map(|column| column.0.into()));
         }
         names.sort_unstable();
         names.dedup();

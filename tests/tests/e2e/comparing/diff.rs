@@ -43,6 +43,8 @@ pub fn trials() -> Vec<Trial> {
         ("length_load_ids_and_line_numbers_cancel_out", cancelling as fn() -> _),
         ("a_change_must_stand_out_from_noise", noise),
         ("spans_and_counters_are_compared_per_span", spans),
+        ("the_probes_own_share_does_not_hide_a_counter_s_spread", spread),
+        ("a_dearer_way_of_attaching_fails_the_check", attach_type),
         ("what_was_not_measured_is_said_and_cannot_pass", unmeasured),
     ];
     let made_up = made_up.map(|(name, test)| trial(format!("comparing::diff::{name}"), test));
@@ -190,6 +192,45 @@ fn spans() -> Result<()> {
         (counter.float("before_count"), counter.float("after_count"), counter.text("verdict")),
         (2.0, 3.0, "up")
     );
+    Ok(())
+}
+
+/// Twenty spans that range from 0 to 1,000 events, over the probes' own 5,000.
+fn spread() -> Result<()> {
+    let scene = |mean: i64| {
+        let mut scene = Scene::new();
+        scene.rows.push(SpanProbe { name: Some("parse".into()), every: 1, ..SpanProbe::default() });
+        scene.rows.push(SpanStats { runs: 20, measured: 20, ..SpanStats::default() });
+        let (total, overhead, min, max) =
+            (20 * (5000 + mean), Some(20 * 5000), Some(5000), Some(6000));
+        let counts =
+            SpanCounter { measured: 20, total, overhead, min, max, ..SpanCounter::default() };
+        scene.rows.push(SpanCounter { event: "cycles".into(), ..counts });
+        scene
+    };
+    let counter =
+        pair(scene(400), scene(500))?.report(&["diff", "a.brr", "b.brr"])?.find("scope", "counter");
+    assert_eq!((counter.float("change_pct"), counter.text("verdict")), (25.0, "noise"));
+    Ok(())
+}
+
+fn attach_type() -> Result<()> {
+    let scene = |hook, dispatcher, dispatch_ns: usize| {
+        let mut scene = Scene::new();
+        scene.attached(1, "counter", hook, 0);
+        for _ in 0..8 {
+            scene.next_interval(SECOND);
+            scene.runs(1, 3_000_000);
+            scene.samples(3 * 100, &format!("counter {dispatcher}"));
+            scene.samples(3 * dispatch_ns, dispatcher);
+        }
+        scene
+    };
+    let before = scene("raw_tracepoint:sys_enter", "__bpf_trace_sys_enter", 84);
+    let folder = pair(before, scene("tracepoint:sys_enter", "perf_trace_sys_enter", 131))?;
+    let output = folder.analyze(&["diff", "a.brr", "b.brr", "--fail-above", "10%"])?;
+    let words = "counter with its dispatch rose by 26%, from 184 ns to 231 ns";
+    assert!(output.status == 1 && output.stderr.contains(words), "{output:?}");
     Ok(())
 }
 

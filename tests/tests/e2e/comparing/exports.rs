@@ -64,8 +64,8 @@ fn folded() -> Result<()> {
     let svg =
         output(Command::new(find_program("inferno-flamegraph")?).arg(folder.path("a.folded")))?
             .success()?;
-    // Programs have 315 samples, dispatch 215 and bpf() calls 70.
-    assert!(svg.contains("all (600 samples") && svg.contains("count_calls (260 samples"), "{text}");
+    // Programs have 315 samples, dispatch 200 and bpf() calls 70.
+    assert!(svg.contains("all (585 samples") && svg.contains("count_calls (260 samples"), "{text}");
 
     folder
         .analyze(&[
@@ -116,10 +116,10 @@ fn pprof() -> Result<()> {
         )
     };
     let top = report(&["-top", "-unit=ms"])?;
-    assert!(top.contains("Total samples = 595ms") && top.contains("synthetic"), "{top}");
-    assert!(top.contains("260ms 43.70% count_calls"), "{top}");
+    assert!(top.contains("Total samples = 580ms") && top.contains("synthetic"), "{top}");
+    assert!(top.contains("260ms 44.83% count_calls"), "{top}");
     let lines = report(&["-top", "-lines", "-sample_index=samples"])?;
-    assert!(lines.contains("150 25.21% a.bpf.c:12 /src/a.bpf.c:12"), "{lines}");
+    assert!(lines.contains("150 25.86% a.bpf.c:12 /src/a.bpf.c:12"), "{lines}");
     Ok(())
 }
 
@@ -133,7 +133,7 @@ fn perfetto() -> Result<()> {
     folder.analyze(&["export", "perfetto", "a.brr", "-o", "a.pftrace"])?.success()?;
     let rows = folder.python("perfetto", READ_TRACE, &["a.pftrace"])?;
     let samples = rows.filter(|row| row.get("stack").is_string());
-    assert_eq!(samples.len(), 595);
+    assert_eq!(samples.len(), 580);
     assert_eq!(
         samples
             .filter(|row| without_maps(row.text("stack")) == LOOKUP && row.int("pid") == 7)

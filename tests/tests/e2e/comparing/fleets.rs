@@ -34,6 +34,7 @@ pub fn trials() -> Vec<Trial> {
         trial("comparing::fleets::folders_and_globs_keep_recordings_apart", folders),
         trial("comparing::fleets::sql_sees_all_recordings_at_once", sql),
         trial("comparing::fleets::duckdb_agrees_on_a_dataset", duckdb),
+        trial("comparing::fleets::a_dataset_counts_a_recording_and_its_copies_once", copies),
         trial("comparing::fleets::spark_agrees_on_a_dataset", spark),
     ]
 }
@@ -114,6 +115,29 @@ fn duckdb() -> Result<()> {
             sql(report)?
         ))
     })
+}
+
+fn copies() -> Result<()> {
+    let folder = Folder::new()?;
+    std::fs::copy(super::fixture(), folder.path("a.brr"))?;
+    folder.analyze(&["share", "a.brr", "-o", "shared.zip"])?.success()?;
+    folder.analyze(&["share", "a.brr", "--from", "1s", "-o", "trimmed.zip"])?.success()?;
+    let columns = "host program cpu_pct samples";
+    let expected = cells(&folder.report(&["top", "a.brr", "shared.zip"])?, columns);
+    for (data, order) in [
+        ("one", ["a.brr", "shared.zip", "trimmed.zip"]),
+        ("two", ["trimmed.zip", "shared.zip", "a.brr"]),
+    ] {
+        for file in order {
+            folder.analyze(&["export", "dataset", file, "-o", data])?.success()?;
+        }
+        let [tables, top] =
+            ["duckdb", "top"].map(|name| folder.text(&format!("{data}/_queries/{name}.sql")));
+        let rows =
+            folder.duckdb(&format!("set file_search_path = '{data}'; {} {}", tables?, top?))?;
+        assert_eq!(cells(&rows, columns), expected, "{order:?}");
+    }
+    Ok(())
 }
 
 fn spark() -> Result<()> {

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use brr_format::manifest::Event;
-use brr_format::tables::{Call, CounterDelta};
+use brr_format::tables::{Call, LeafCount};
 use serde_json::json;
 
 use super::scene::{SECOND, Scene, busy_host};
@@ -14,6 +14,7 @@ tests! {
     the_kernel_calls_under_a_line_form_a_tree,
     the_innermost_program_owns_a_sample,
     only_the_timing_event_counts_and_cycles_become_busy_time,
+    each_cpu_s_cycles_take_its_own_time,
     calls_are_restored_where_a_stack_lacks_a_frame,
     the_recorder_pays_for_what_it_causes,
     a_reloaded_program_keeps_its_own_lines,
@@ -23,10 +24,10 @@ fn every_sample_is_in_one_category() -> Result<()> {
     let folder = busy_host().folder()?;
     let expected = json!([
         ["program", 310, 31],
-        ["dispatch", 215, 21.5],
+        ["dispatch", 200, 20],
         ["bpf_syscall", 70, 7],
         ["recorder", 40, 4],
-        ["unattributed", 1365, 136.5]
+        ["unattributed", 1380, 138]
     ]);
     expect(&folder.report(&["breakdown", "a.brr"])?, "category samples cpu_pct", expected);
     let info = folder.report(&["info", "a.brr"])?;
@@ -135,11 +136,7 @@ fn only_the_timing_event_counts_and_cycles_become_busy_time() -> Result<()> {
     scene.samples(10, "p");
     scene.sample.period = 1000;
     scene.counted(90);
-    scene.rows.push(CounterDelta {
-        event: "busy".into(),
-        value: SECOND / 2,
-        ..CounterDelta::default()
-    });
+    scene.busy(SECOND / 2);
     // A quarter of the cycles, of half a second.
     expect(&scene.folder()?.report(&["top", "a.brr"])?, "samples cpu_pct", json!([[10, 12.5]]));
 
@@ -148,8 +145,40 @@ fn only_the_timing_event_counts_and_cycles_become_busy_time() -> Result<()> {
     scene.attached(1, "p", "xdp:eth0", 7);
     scene.samples(500, "p");
     let folder = scene.folder()?;
-    expect(&folder.report(&["top", "a.brr"])?, "runs samples cpu_pct", json!([[7, null, null]]));
+    expect(
+        &folder.report(&["top", "a.brr"])?,
+        "runs samples cpu_ns cpu_basis",
+        json!([[7, null, 350, "stats"]]),
+    );
     assert!(folder.analyze(&["a.brr"])?.stderr.contains("no event that measures time"));
+    Ok(())
+}
+
+/// Each program has half of the busy time of a CPU of its own. The second CPU is half as fast, and
+/// spends the other half of the second polling for work.
+fn each_cpu_s_cycles_take_its_own_time() -> Result<()> {
+    let mut scene = Scene::new();
+    scene.manifest.events[0].measures = "cycles".into();
+    for (cpu, name, period, busy_ns) in
+        [(0, "on_fast", 4_000_000, SECOND), (1, "on_slow", 2_000_000, SECOND / 2)]
+    {
+        (scene.sample.cpu, scene.sample.period) = (cpu, period);
+        scene.program(cpu + 1, name);
+        scene.samples((busy_ns / 2_000_000) as usize, name);
+        scene.counted(busy_ns / 2_000_000);
+        scene.busy(busy_ns);
+    }
+    scene.process(0, "swapper");
+    scene.counted(500);
+    let function_id = scene.function("poll_idle", None);
+    scene.rows.push(LeafCount {
+        function_id,
+        samples: 500,
+        period: 1_000_000_000,
+        ..LeafCount::default()
+    });
+    let top = scene.folder()?.report(&["top", "a.brr"])?;
+    expect(&top, "program cpu_pct", json!([["on_fast", 50], ["on_slow", 25]]));
     Ok(())
 }
 
@@ -168,10 +197,23 @@ fn calls_are_restored_where_a_stack_lacks_a_frame() -> Result<()> {
     scene.samples(4, "jumped_to p+15 cls_bpf_classify+40");
     scene.samples(2, "leaf_helper cls_bpf_classify+40");
     scene.samples(1, "leaf_helper cls_bpf_classify+90");
+    // A driver has no dispatch code, and the stack lacks the helper that jumped to this function.
+    scene.attached(2, "q", "xdp:eth0", 10);
+    scene.samples(8, "q driver_poll+40");
+    scene.samples(1, "ktime_get_mono_fast_ns driver_poll+40");
+    scene.samples(16, "__x86_indirect_thunk_rax driver_poll+40");
     let folder = scene.folder()?;
-    let expected = json!([["p", "bpf_ktime_get_ns", 4], ["p", "leaf_helper", 2]]);
+    let expected = json!([
+        ["p", "bpf_ktime_get_ns", 4],
+        ["p", "leaf_helper", 2],
+        ["q", "ktime_get_mono_fast_ns", 1]
+    ]);
     expect(&folder.report(&["helpers", "a.brr"])?, "program kernel_function samples", expected);
-    assert_eq!(folder.report(&["stacks", "a.brr"])?.sum("samples"), 6);
+    assert_eq!(folder.report(&["stacks", "a.brr"])?.sum("samples"), 15);
+    assert_eq!(
+        folder.report(&["hooks", "a.brr"])?.find("hook", "xdp:eth0").int("dispatch_samples"),
+        16
+    );
     Ok(())
 }
 
@@ -203,6 +245,8 @@ fn the_recorder_pays_for_what_it_causes() -> Result<()> {
     ]);
     expect(&folder.report(&["breakdown", "a.brr"])?, "category samples", expected);
     expect(&folder.report(&["top", "a.brr"])?, "program", json!([["in_driver"], ["theirs"]]));
+    expect(&folder.report(&["info", "a.brr"])?, "recorder_cpu_pct", json!([[32.9]]));
+    assert!(folder.analyze(&["a.brr"])?.success()?.contains("The recorder took 32.90%"));
     Ok(())
 }
 

@@ -2,9 +2,7 @@
 
 use anyhow::Result;
 use brr_format::manifest::Event;
-use brr_format::tables::{
-    Adjustment, Health, MapSlot, Owner, ProgramMap, ProgramStats, Sample, Unload,
-};
+use brr_format::tables::{Adjustment, Health, MapSlot, ProgramMap, ProgramStats, Sample, Unload};
 use serde_json::json;
 
 use super::scene::{SECOND, START, Scene};
@@ -13,10 +11,13 @@ use super::{expect, tests};
 tests! {
     runs_that_were_not_counted_are_null_with_the_reason,
     partial_statistics_are_scaled_and_do_not_taint_shares,
-    scaled_counts_of_a_busy_program_are_said_to_be_low,
+    a_program_that_a_timer_cannot_see_has_the_kernel_s_run_time,
+    an_owner_selects_its_programs_and_its_calls,
+    a_chain_has_its_tail_calls_for_each_run_of_its_entry,
     a_time_range_moves_runs_and_samples_together,
     programs_roll_up,
-    faults_in_the_data_are_shown_with_every_report,
+    a_fault_in_the_data_is_shown_once_where_it_matters,
+    pauses_on_an_idle_cpu_are_no_fault,
     a_quiet_host_gets_a_sentence,
     a_recording_large_enough_for_threads_gives_the_same_answers,
 }
@@ -50,7 +51,7 @@ fn runs_that_were_not_counted_are_null_with_the_reason() -> Result<()> {
     let expected = json!([
         ["tail", null, "tail_called", 30, "xdp:eth0"],
         ["extension", null, "freplace", 20, "xdp:eth0"],
-        ["callback", null, "uncounted", 10, "unknown:xdp"],
+        ["callback", null, "uncounted", 10, "timer:callback"],
         ["entry", 100, "exact", 0, "xdp:eth0"],
         ["gone", 5, "lower_bound", 0, "kprobe:f"],
         ["idle", 0, "exact", 0, null],
@@ -71,6 +72,8 @@ fn partial_statistics_are_scaled_and_do_not_taint_shares() -> Result<()> {
     scene.samples(100, "p cls_bpf_classify");
     scene.next_interval(SECOND / 5);
     scene.runs(1, 200);
+    // Of each run's time, 40 ns are taken for the cost of measuring it.
+    scene.rows.of::<ProgramStats>().iter_mut().for_each(|row| row.run_ns = 100_040 * row.runs);
     scene.samples(90, "p cls_bpf_classify");
     scene.samples(30, "sched_clock cls_bpf_classify");
     scene.sample.stats_on = false;
@@ -79,24 +82,94 @@ fn partial_statistics_are_scaled_and_do_not_taint_shares() -> Result<()> {
     scene.samples(100, "p cls_bpf_classify");
     let folder = scene.folder()?;
     let top = folder.report(&["top", "a.brr"])?;
-    expect(&top, "runs runs_basis avg_ns cpu_pct samples", json!([[3000, "scaled", 50, 10, 370]]));
+    expect(
+        &top,
+        "runs runs_basis avg_ns cpu_pct samples",
+        json!([[3000, "scaled", 100_040, 10, 370]]),
+    );
     expect(&folder.report(&["hooks", "a.brr"])?, "events program_ns", json!([[3000, 100_000]]));
     let breakdown = folder.report(&["breakdown", "a.brr"])?;
     expect(&breakdown.with("category", "recorder"), "cpu_pct", json!([[1]]));
-    assert!(folder.analyze(&["top", "a.brr"])?.stderr.contains("scaled"));
+    assert!(top.one().text("note").starts_with("runs scaled ±"), "{top:?}");
+    expect(
+        &folder.report(&["timeline", "a.brr"])?,
+        "runs runs_basis",
+        json!([[1000, "exact"], [1000, "scaled"], [1000, "scaled"]]),
+    );
     Ok(())
 }
 
-fn scaled_counts_of_a_busy_program_are_said_to_be_low() -> Result<()> {
-    for (runs_per_second, is_said) in [(50_000, false), (200_000, true)] {
+/// By the kernel's count, each program took a fifth of the second.
+fn a_program_that_a_timer_cannot_see_has_the_kernel_s_run_time() -> Result<()> {
+    for nmi in [false, true] {
         let mut scene = Scene::new();
-        scene.manifest.options.stats = "auto".into();
-        scene.attached(1, "p", "xdp:eth0", 0);
-        scene.next_interval(SECOND / 10);
-        scene.runs(1, runs_per_second / 10);
-        let warnings = scene.folder()?.analyze(&["top", "a.brr"])?.stderr;
-        assert_eq!(warnings.contains("counts are too low"), is_said, "{warnings}");
+        scene.manifest.events[0].nmi = nmi;
+        for (prog_id, (name, hook, samples)) in (1..).zip([
+            ("blind", "raw_tracepoint:sched_switch", 0),
+            ("half_seen", "kprobe:kmalloc", 100),
+            ("seen", "kprobe:vfs_read", 190),
+            ("preempted", "uprobe:f", 50),
+        ]) {
+            scene.attached(prog_id, name, hook, 1000);
+            scene.samples(samples, name);
+        }
+        scene.rows.of::<ProgramStats>().iter_mut().for_each(|row| row.run_ns = SECOND / 5);
+        scene.counted(1660);
+        let folder = scene.folder()?;
+        let (seen, preempted) =
+            (json!(["seen", 19, "samples"]), json!(["preempted", 5, "samples"]));
+        let expected = match nmi {
+            false => json!([["blind", 20, "stats"], ["half_seen", 20, "stats"], seen, preempted]),
+            true => json!([seen, ["half_seen", 10, "samples"], preempted, ["blind", 0, "samples"]]),
+        };
+        expect(&folder.report(&["top", "a.brr"])?, "program cpu_pct cpu_basis", expected);
+        let breakdown = folder.report(&["breakdown", "a.brr"])?;
+        assert_eq!(breakdown.iter().map(|row| row.float("cpu_pct")).sum::<f64>().round(), 200.0);
+        if !nmi {
+            let hook = folder.report(&["hooks", "a.brr", "--prog", "blind"])?;
+            expect(&hook, "program_ns dispatch_ns cpu_pct", json!([[200_000, null, 20]]));
+        }
     }
+    Ok(())
+}
+
+fn an_owner_selects_its_programs_and_its_calls() -> Result<()> {
+    let mut scene = super::scene::busy_host();
+    scene.owner(1, "walker");
+    scene.owner(2, "a-long-named-ag");
+    let folder = scene.folder()?;
+    let report = |name, owner| folder.report(&[name, "a.brr", "--owner", owner]);
+    for name in ["top", "timeline"] {
+        expect(&report(name, "walk*")?, "program", json!([["count_calls"]]));
+        expect(&report(name, "a-long-named-agent")?, "program", json!([["no_btf"]]));
+    }
+    expect(&report("hooks", "walker")?, "hook", json!([["tracepoint:sys_enter"]]));
+    expect(&report("syscalls", "walker")?, "samples", json!([[70]]));
+    assert!(report("syscalls", "a-long*")?.is_empty());
+    let refused = folder.analyze(&["lines", "a.brr", "--owner", "waker"])?;
+    assert!(refused.status == 2 && refused.stderr.contains("did you mean walker?"), "{refused:?}");
+    Ok(())
+}
+
+fn a_chain_has_its_tail_calls_for_each_run_of_its_entry() -> Result<()> {
+    let mut scene = Scene::new();
+    scene.program(3, "tail");
+    scene.rows.push(MapSlot { map_id: 9, prog_id: Some(3), ..MapSlot::default() });
+    for (prog_id, name, runs, site) in
+        [(1, "from_wire", 3_000_000, "wire"), (2, "from_host", 1_000_000, "host")]
+    {
+        scene.attached(prog_id, name, &format!("xdp:{site}"), runs);
+        scene.rows.push(ProgramMap { prog_id, map_id: 9 });
+        scene.samples(runs as usize / 100_000, name);
+    }
+    scene.samples(400, "tail");
+    let chains = scene.folder()?.report(&["top", "a.brr", "--by", "chain"])?;
+    assert_eq!(
+        [chains[0].text("group"), chains[1].text("group")],
+        ["from_wire, tail", "from_host, tail"]
+    );
+    assert_eq!(chains.sum("samples"), 440);
+    assert!(chains.iter().all(|chain| (chain.float("run_ns") - 110.0).abs() < 2.0), "{chains:?}");
     Ok(())
 }
 
@@ -113,6 +186,8 @@ fn a_time_range_moves_runs_and_samples_together() -> Result<()> {
     for (range, runs, seconds) in [
         (&["--from", "0.9s", "--to", "3.2s"][..], 6, 2),
         (&["--from", "-1s"], 8, 1),
+        (&["--from", "3"], 8, 1),
+        (&["--to", "2023-11-15T00:13:22+02:00"], 3, 2),
         (&["--to", "2023-11-14T22:13:22Z"], 3, 2),
         (&["--from", "1.1s", "--to", "1.2s"], 2, 1),
     ] {
@@ -123,10 +198,17 @@ fn a_time_range_moves_runs_and_samples_together() -> Result<()> {
             json!([[runs, 10 * runs, f64::from(runs) / f64::from(seconds)]]),
         );
     }
-    for range in [&["--from", "5s"][..], &["--from", "2s", "--to", "1s"], &["--from", "2"]] {
+    for range in [&["--from", "5s"][..], &["--from", "2s", "--to", "1s"], &["--from", "soon"]] {
         let refused = folder.analyze(&[&["top", "a.brr"], range].concat())?;
         assert!(refused.status == 2 && refused.stderr.contains("--from"), "{refused:?}");
     }
+    let info = folder.report(&["info", "a.brr", "--from", "3s"])?;
+    expect(&info, "started", json!([["2023-11-14T22:13:23Z"]]));
+    let summary = folder.analyze(&["a.brr", "--from", "3s"])?.success()?;
+    assert!(
+        summary.contains("1.00 s from 2023-11-14T22:13:23Z") && summary.contains("excerpt"),
+        "{summary}"
+    );
     let timeline = folder.report(&["timeline", "a.brr", "--step", "2s"])?;
     expect(&timeline, "elapsed_ns runs cpu_pct", json!([[0, 3, 1.5], [2 * SECOND, 12, 6]]));
     Ok(())
@@ -138,8 +220,7 @@ fn programs_roll_up() -> Result<()> {
     {
         scene.attached(prog_id, "per_interface", hook, 100).tag = "same".into();
         scene.samples(10 * prog_id as usize + 5, "per_interface");
-        let (relation, process) = ("holder".into(), Some(owner.into()));
-        scene.rows.push(Owner { prog_id, relation, process, ..Owner::default() });
+        scene.owner(prog_id, owner);
     }
     let folder = scene.folder()?;
     for (by, expected) in [
@@ -162,39 +243,56 @@ fn programs_roll_up() -> Result<()> {
     Ok(())
 }
 
-fn faults_in_the_data_are_shown_with_every_report() -> Result<()> {
+fn a_fault_in_the_data_is_shown_once_where_it_matters() -> Result<()> {
     let mut scene = Scene::new();
     scene.stop_reason = None;
-    scene.manifest.options.programs = vec!["blind".into()];
-    scene.attached(1, "blind", "raw_tracepoint:sched_switch", 1000);
-    scene.rows.of::<ProgramStats>()[0].run_ns = SECOND / 2;
-    scene.samples(25, "blind");
-    scene.rows.of()[0] =
-        Health { lost_samples: 1234, lost_notices: 2, throttles: 3, ..Health::default() };
+    scene.manifest.options.programs = vec!["p".into()];
+    scene.attached(1, "p", "xdp:eth0", 1000);
+    scene.samples(25, "p");
+    scene.busy(SECOND);
+    let (throttles, throttled_ns) = (3, SECOND / 2);
+    scene.rows.of()[0] = Health {
+        lost_samples: 1234,
+        lost_notices: 2,
+        throttles,
+        throttled_ns,
+        ..Health::default()
+    };
     let [setting, value, reason] = ["frequency", "499", "over budget"].map(Into::into);
     scene.rows.push(Adjustment { time_ns: START, setting, value, reason });
     let folder = scene.folder()?;
-    for command in [&["info"][..], &["lines", "--format", "json"], &["sql", "-q", "select 1"]] {
-        let output = folder.analyze(&[command, &["a.brr"]].concat())?;
-        for words in [
-            "incomplete",
-            "synthetic",
-            "--prog blind",
-            "1,234 samples were lost",
-            "2 notices",
-            "throttled sampling 3 times",
-            "too few samples",
-            "interrupts off",
-            "changed frequency to 499",
-        ] {
-            assert!(output.stderr.contains(words), "no {words:?} in {output:?}");
-        }
-        assert_eq!(output.status, 0);
+    let mut screens = Vec::new();
+    for command in ["top", "lines", "inventory", "counters", "summary"] {
+        let output = folder.analyze(&[command, "a.brr"])?;
+        screens.push((command, output.stderr.clone() + &output.success()?));
     }
-    let hook = folder.report(&["hooks", "a.brr"])?.one();
-    assert!(hook.text("note").contains("statistics say 500 µs"), "{hook:?}");
-    let sound = super::scene::busy_host().folder()?.analyze(&["info", "a.brr"])?;
+    for (words, commands) in [
+        ("incomplete", "top lines inventory counters summary"),
+        ("synthetic", "top lines inventory counters summary"),
+        ("--prog p", "top lines summary"),
+        ("1,234 samples were lost", "top lines summary"),
+        ("throttled sampling for about 50%", "top lines summary"),
+        ("2 notices", "top inventory summary"),
+        ("too few samples", "top lines summary"),
+        ("over budget", ""),
+    ] {
+        for (command, screen) in &screens {
+            let expected = usize::from(commands.contains(command));
+            assert_eq!(screen.matches(words).count(), expected, "{words:?} in {screen}");
+        }
+    }
+    expect(&folder.report(&["info", "a.brr"])?, "adjusted", json!([["frequency: 499"]]));
+    let sound = super::scene::busy_host().folder()?.analyze(&["top", "a.brr"])?;
     assert_eq!(sound.stderr, "warning: this recording is synthetic: a test made all of it up\n");
+    Ok(())
+}
+
+fn pauses_on_an_idle_cpu_are_no_fault() -> Result<()> {
+    let mut scene = super::scene::busy_host();
+    scene.busy(SECOND);
+    scene.rows.of()[0] = Health { throttles: 9, throttled_ns: SECOND / 2, ..Health::default() };
+    let warnings = scene.folder()?.analyze(&["top", "a.brr"])?.stderr;
+    assert!(!warnings.contains("throttled"), "{warnings}");
     Ok(())
 }
 

@@ -1,7 +1,7 @@
 //! Tying dispatch to attach points.
 
 use anyhow::Result;
-use brr_format::tables::Unload;
+use brr_format::tables::{Interval, Unload};
 use serde_json::json;
 
 use super::scene::{SECOND, START, Scene, busy_host};
@@ -12,6 +12,10 @@ tests! {
     dispatch_for_other_tools_is_not_counted,
     leaving_a_program_out_does_not_give_its_dispatch_to_another,
     dispatch_goes_by_callers_then_names_then_events,
+    each_kind_of_hook_has_its_own_dispatch,
+    attachments_without_a_target_stay_apart,
+    sending_a_packet_on_is_not_dispatch,
+    a_hook_that_never_fired_gets_nothing_of_the_recorder_s_probes,
     figures_per_event_leave_out_what_an_unload_took,
 }
 
@@ -19,7 +23,7 @@ fn a_hook_has_its_programs_and_its_dispatch_per_event() -> Result<()> {
     let hooks = busy_host().folder()?.report(&["hooks", "a.brr"])?;
     let expected = json!([
         ["tracepoint:sys_enter", "count_calls", 1_000_000, 260, 200, 460],
-        ["test_run", "no_btf", 500_000, 100, 30, 65]
+        ["test_run", "no_btf", 500_000, 100, null, 50]
     ]);
     expect(&hooks, "hook programs events program_ns dispatch_ns samples", expected);
     Ok(())
@@ -95,6 +99,94 @@ fn dispatch_goes_by_callers_then_names_then_events() -> Result<()> {
         ["raw_tracepoint:kmalloc", 100, 0, false]
     ]);
     expect(&scene.folder()?.report(&["hooks", "a.brr"])?, "hook events samples shared", expected);
+    Ok(())
+}
+
+fn each_kind_of_hook_has_its_own_dispatch() -> Result<()> {
+    let cases = [
+        ("struct_ops:tcp_congestion_ops.cong_avoid", "bpf__tcp_congestion_ops_cong_avoid tcp_ack"),
+        ("struct_ops:tcp_congestion_ops.ssthresh", "bpf__tcp_congestion_ops_ssthresh tcp_ack"),
+        ("fentry:vfs_read", "bpf_trampoline_6442 vfs_read"),
+        ("netfilter:ipv4:input", "nf_hook_run_bpf nf_hook_slow"),
+        ("sk_reuseport:udp", "bpf_run_sk_reuseport reuseport_select_sock"),
+        (
+            "sockmap:sk_skb_verdict",
+            "sk_psock_verdict_recv tcp_read_skb sk_psock_verdict_data_ready",
+        ),
+        ("lwt:xmit", "run_lwt_bpf.isra.0 bpf_xmit"),
+        ("iter:bpf_map_elem", "bpf_hash_map_seq_find_next bpf_seq_read vfs_read"),
+        ("kprobe:tcp_sendmsg", "fprobe_fgraph_entry function_graph_enter_regs"),
+        ("kprobe:tcp_sendmsg", "kprobe_brk_handler do_el1_brk64 el1_brk64"),
+        ("uprobe:f", "do_el0_brk64 el0_brk64 el0t_64_sync_handler"),
+        ("uprobe:f", "do_el0_softstep el0_softstp el0t_64_sync_handler"),
+    ];
+    let (mut scene, mut expected) = (Scene::new(), std::collections::BTreeMap::new());
+    for (index, (hook, stack)) in cases.into_iter().enumerate() {
+        if !expected.contains_key(hook) {
+            scene.attached(index as i64 + 1, &format!("p{index}"), hook, 100);
+        }
+        scene.samples(1 << index, stack);
+        *expected.entry(hook).or_insert(0) += 1 << index;
+    }
+    let hooks = scene.folder()?.report(&["hooks", "a.brr"])?;
+    for (hook, samples) in expected {
+        let row = hooks.filter(|row| row.text("hook").starts_with(hook)).one();
+        assert_eq!(
+            (row.int("dispatch_samples"), row.get("shared")),
+            (samples, &json!(false)),
+            "{hook}"
+        );
+    }
+    Ok(())
+}
+
+fn attachments_without_a_target_stay_apart() -> Result<()> {
+    let mut scene = Scene::new();
+    for (prog_id, hook_type) in (1..).zip(["fentry", "fentry", "type_99", "type_99"]) {
+        scene.program(prog_id, "p");
+        scene.runs(prog_id, 100 * prog_id);
+        let link = scene.link(prog_id, &format!("{hook_type}:"));
+        (link.target, link.link_id) = (None, Some(10 + prog_id));
+    }
+    let expected = json!([
+        ["type_99:link14", 400],
+        ["type_99:link13", 300],
+        ["fentry:link12", 200],
+        ["fentry:link11", 100]
+    ]);
+    expect(&scene.folder()?.report(&["hooks", "a.brr"])?, "hook events", expected);
+    Ok(())
+}
+
+fn sending_a_packet_on_is_not_dispatch() -> Result<()> {
+    let mut scene = Scene::new();
+    scene.attached(1, "p", "xdp:eth0", 100);
+    scene.samples(3, "bpf_prog_run_generic_xdp do_xdp_generic");
+    scene.samples(50, "netif_rx veth_xmit generic_xdp_tx do_xdp_generic");
+    scene.samples(50, "xdp_do_generic_redirect do_xdp_generic");
+    expect(&scene.folder()?.report(&["hooks", "a.brr"])?, "dispatch_samples", json!([[3]]));
+    Ok(())
+}
+
+fn a_hook_that_never_fired_gets_nothing_of_the_recorder_s_probes() -> Result<()> {
+    for stats_ns in [SECOND, SECOND / 100, 0] {
+        let mut scene = Scene::new();
+        scene.manifest.options.stats = "auto".into();
+        scene.rows.of::<Interval>()[0].stats_ns = stats_ns;
+        scene.sample.stats_on = stats_ns == SECOND;
+        scene.attached(1, "idle", "uprobe:f", 0);
+        scene.attached(2, "ours", "uprobe:g", 100).recorder = true;
+        scene.samples(10, "ours uprobe_dispatcher asm_exc_int3");
+        scene.samples(490, "asm_exc_int3");
+        scene.counted(500);
+        let folder = scene.folder()?;
+        expect(&folder.report(&["impact", "a.brr"])?, "bpf_pct", json!([[0]]));
+        expect(
+            &folder.sql("a.brr", "select distinct category from sample_details")?,
+            "category",
+            json!([["recorder"]]),
+        );
+    }
     Ok(())
 }
 

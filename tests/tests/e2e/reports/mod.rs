@@ -1,12 +1,15 @@
 //! The reports of `brr-analyze`: on made-up recordings whose answers are known, and on real ones.
 
+mod agreement;
 mod attribution;
 mod counts;
+mod findings;
 mod hooks;
 mod live;
 mod output;
 pub mod scene;
 mod sql;
+mod truth;
 
 use anyhow::Result;
 use brr_tests::{Row, Rows, trial};
@@ -24,10 +27,17 @@ macro_rules! tests {
 use tests;
 
 pub fn trials() -> Vec<Trial> {
-    let tests =
-        [attribution::TESTS, counts::TESTS, hooks::TESTS, output::TESTS, sql::TESTS].concat();
+    let tests = [
+        attribution::TESTS,
+        counts::TESTS,
+        findings::TESTS,
+        hooks::TESTS,
+        output::TESTS,
+        sql::TESTS,
+    ]
+    .concat();
     let tests = tests.into_iter().map(|(name, test)| trial(format!("reports::{name}"), test));
-    tests.chain(live::trials()).collect()
+    tests.chain(agreement::trials()).chain(live::trials()).chain(truth::trials()).collect()
 }
 
 /// Asserts that these columns, named with spaces between, hold exactly these rows.

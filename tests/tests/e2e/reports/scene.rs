@@ -9,6 +9,7 @@ use brr_format::tables::*;
 use brr_format::{Manifest, Rows, StopReason, Writer};
 use brr_tests::Folder;
 
+pub const MILLISECOND: i64 = 1_000_000;
 pub const SECOND: i64 = 1_000_000_000;
 pub const START: i64 = 100 * SECOND;
 
@@ -124,6 +125,24 @@ impl Scene {
         });
     }
 
+    /// Says that a process holds a program.
+    pub fn owner(&mut self, prog_id: i64, process: &str) {
+        let (relation, process) = ("holder".into(), Some(process.into()));
+        self.rows.push(Owner { prog_id, relation, process, ..Owner::default() });
+    }
+
+    /// Says for how long the samples' CPU was busy in this interval.
+    pub fn busy(&mut self, busy_ns: i64) {
+        let Sample { interval_id, cpu, .. } = self.sample;
+        self.rows.push(CounterDelta {
+            interval_id,
+            cpu,
+            event: "busy".into(),
+            value: busy_ns,
+            ..Default::default()
+        });
+    }
+
     /// Gives the newest function of that name a line, from an offset on.
     pub fn line(&mut self, function: &str, byte_offset: i64, line: i64, source: &str) {
         let function_id = self.function(function, None);
@@ -152,10 +171,11 @@ impl Scene {
 
     /// Adds samples that were not kept.
     pub fn counted(&mut self, samples: i64) {
-        let Sample { interval_id, pid, event_id, stats_on, period, .. } = self.sample;
+        let Sample { interval_id, cpu, pid, event_id, stats_on, period, .. } = self.sample;
         let period = period * samples;
         self.rows.push(SampleCount {
             interval_id,
+            cpu,
             pid,
             event_id,
             stats_on,

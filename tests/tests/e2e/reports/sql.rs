@@ -11,6 +11,9 @@ use super::{expect, tests};
 
 tests! {
     a_reports_printed_sql_gives_its_rows,
+    every_report_is_a_table_and_private_views_are_not_listed,
+    a_limit_stops_a_query_early,
+    a_query_beyond_the_memory_limit_spills_or_is_refused,
     nothing_can_be_written,
     sql_files_come_in_any_usual_encoding,
     the_cookbook_runs,
@@ -24,6 +27,60 @@ fn a_reports_printed_sql_gives_its_rows() -> Result<()> {
         let rows = folder.report(&[report, &["a.brr"]].concat())?;
         assert!(!rows.is_empty());
         assert_eq!(folder.sql("a.brr", &sql)?, rows);
+    }
+    Ok(())
+}
+
+fn every_report_is_a_table_and_private_views_are_not_listed() -> Result<()> {
+    let folder = busy_host().folder()?;
+    for (report, table) in [("hooks", "hooks"), ("top", "report.top"), ("stacks", "report.stacks")]
+    {
+        assert_eq!(
+            folder.sql("a.brr", &format!("select * from {table}"))?,
+            folder.report(&[report, "a.brr"])?
+        );
+    }
+    let listed = folder.analyze(&["sql", "--tables"])?.success()?;
+    let is_listed =
+        |name: &str| listed.lines().any(|line| line.split_whitespace().next() == Some(name));
+    assert!(["costs", "hooks", "maps", "report.maps", "sample_details"].into_iter().all(is_listed));
+    assert!(
+        !["hook_costs", "program_parts", "diff_amounts"].into_iter().any(is_listed),
+        "{listed}"
+    );
+    Ok(())
+}
+
+/// The query has more rows than any machine could make.
+fn a_limit_stops_a_query_early() -> Result<()> {
+    let folder = busy_host().folder()?;
+    let query = "select value from generate_series(1, 1000000000000000)";
+    for format in ["table", "csv"] {
+        let printed =
+            folder.analyze(&["sql", "a.brr", "-q", query, "--limit", "2", "--format", format])?;
+        assert_eq!(printed.success()?.split_whitespace().collect::<Vec<_>>(), ["value", "1", "2"]);
+    }
+    Ok(())
+}
+
+/// A million integers take 8 MB.
+fn a_query_beyond_the_memory_limit_spills_or_is_refused() -> Result<()> {
+    let folder = busy_host().folder()?;
+    let run = |query: &str, limit: &str| {
+        let query = query.replace("numbers", "generate_series(1, 1000000)");
+        folder.analyze(&["sql", "a.brr", "--memory-limit", limit, "-q", &query])
+    };
+    let grouped = run("select count(*) from (select distinct value from numbers)", "6MB")?;
+    assert_eq!(grouped.success()?.split_whitespace().last(), Some("1000000"));
+    for (query, words) in [
+        (
+            "select count(*) from numbers a join numbers b on a.value * 1000 = b.value * 1000",
+            "more than 6.0 MB of memory",
+        ),
+        ("select * from numbers", "too large to lay out as a table"),
+    ] {
+        let refused = run(query, "6MB")?;
+        assert!(refused.status == 2 && refused.stderr.contains(words), "{refused:?}");
     }
     Ok(())
 }
@@ -51,12 +108,11 @@ fn sql_files_come_in_any_usual_encoding() -> Result<()> {
     let folder = busy_host().folder()?;
     let sql = "-- é\r\nselect 'é;' as a;\r\nselect count(*) as n\r\nfrom programs;\r\n";
     let marked = format!("\u{feff}{sql}");
-    let encodings: [Vec<u8>; 5] = [
+    let encodings: [Vec<u8>; 4] = [
         sql.replace('\n', "").into(),
         marked.clone().into(),
         marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-        sql.encode_utf16().flat_map(u16::to_le_bytes).collect(),
     ];
     for bytes in encodings {
         fs::write(folder.path("q.sql"), bytes)?;

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use brr_format::tables::{Frame, Function, Sample};
-use brr_tests::{Folder, Rows, Run, find_program, output};
+use brr_tests::{Folder, Rows, Run, find_program, output, repository};
 use serde_json::Value;
 
 use super::Test;
@@ -14,6 +14,8 @@ use crate::files::{hostile, synthetic};
 
 pub const TESTS: &[Test] = &[
     ("page_keeps_hostile_text_as_text", hostile),
+    ("page_leads_from_a_finding_to_its_evidence", evidence),
+    ("page_shows_tlb_misses_and_says_that_it_is_an_excerpt", excerpt),
     ("page_stays_small_and_replaces_nothing", small),
 ];
 
@@ -34,13 +36,18 @@ fn browse(folder: &Folder, recording: &str, frame: &str) -> Result<Value> {
     if fs::metadata(&path)?.uid() == 0 {
         chromium.arg("--no-sandbox");
     }
-    chromium.args(["--window-size=1200,900", "--dump-dom"]);
+    chromium.args(["--window-size=1366,900", "--dump-dom"]);
     let dom = output(chromium.arg(format!("file://{}#{frame}", path.display())))?.success()?;
     let json = dom.find(">{").zip(dom.rfind("}<")).map(|(start, end)| &dom[start + 1..=end]);
     let seen: Value = serde_json::from_str(json.context("the page was not driven")?)
         .context("the page's script, or the one that drives it, failed")?;
     assert_eq!([&seen["scripts"], &seen["outside"], &seen["requests"]], [2, 0, 0]);
     assert_eq!(seen["overflows"], false);
+    for fault in ["deadLinks", "cutListings", "cutOnPhone"] {
+        assert_eq!(seen[fault], 0, "{fault}");
+    }
+    assert_eq!(seen["escaped"], seen["whole"]);
+    assert!(seen["tabStops"].as_i64() <= Some(2), "{}", seen["tabStops"]);
     Ok(seen)
 }
 
@@ -92,6 +99,59 @@ pub fn agrees(run: &Run) -> Result<()> {
     assert_eq!(seen["found"][0], "update recent");
     let matched = seen["matched"].as_str().and_then(|text| text.split('%').next()?.parse().ok());
     assert!((matched.unwrap_or(0.0f64) - 100.0 * map_pct / all).abs() < 0.1, "{}", seen["matched"]);
+    Ok(())
+}
+
+fn evidence(folder: &Folder) -> Result<()> {
+    fs::copy(repository().join("fixtures/x86-64.brr"), folder.path("a.brr"))?;
+    let seen = browse(folder, "a.brr", "lookup%20routes")?;
+    let links = Rows::parse(&seen["evidence"].to_string())?;
+    for (label, words) in
+        [("source line", "lookup_elem(&routes"), ("map", "lpm_trie"), ("flame graph", "xdp_router")]
+    {
+        assert!(links.find("label", label).text("text").contains(words), "{links:?}");
+    }
+    assert!(has_row(&seen, "maps", &["routes", "xdp_router.bpf.c", "43"]));
+    assert_eq!(seen["focused"], "xdp_router");
+
+    let dispatch =
+        folder.report(&["breakdown", "a.brr"])?.find("category", "dispatch").float("cpu_pct");
+    let searches = |index: usize| seen["searches"][index].as_str().unwrap_or_default();
+    assert!(searches(0).ends_with(&format!("{dispatch:.2}% of one CPU")), "{}", searches(0));
+    assert_eq!(
+        [searches(1), searches(2)],
+        ["No match in the graph", seen["matched"].as_str().unwrap_or("")]
+    );
+    let line = folder.report(&["lines", "a.brr"])?[0].float("cpu_pct");
+    assert!(searches(3).ends_with(&format!("{line:.2}% of one CPU")), "{}", searches(3));
+    assert!(
+        seen["matchedInZoom"].as_str().is_some_and(|text| text.starts_with("100.0% of the zoomed"))
+    );
+
+    assert!(
+        seen["step"].as_str().is_some_and(|text| text.contains("% of one CPU; ")),
+        "{}",
+        seen["step"]
+    );
+    let seconds = folder.report(&["info", "a.brr"])?.one().float("duration_ns") / 1e9;
+    let ticks = Rows::parse(&seen["ticks"].to_string())?;
+    assert_eq!(ticks.len(), 3);
+    for (second, tick) in (0..).zip(ticks.iter()) {
+        assert_eq!(tick.text("label"), format!("{second} s"));
+        assert!((tick.float("at") - f64::from(second) / seconds).abs() < 0.005, "{tick:?}");
+    }
+    Ok(())
+}
+
+fn excerpt(folder: &Folder) -> Result<()> {
+    fs::copy(repository().join("fixtures/synthetic-tlb.brr"), folder.path("a.brr"))?;
+    assert!(has_row(&browse(folder, "a.brr", "huge_table")?, "tlb", &["huge_table", "689,000"]));
+    let page = |flags: &[&str]| {
+        folder.analyze(&[&["html", "a.brr", "-o", "-"], flags].concat())?.success()
+    };
+    assert!(
+        page(&["--from", "3s"])?.contains("This is an excerpt") && !page(&[])?.contains("excerpt")
+    );
     Ok(())
 }
 

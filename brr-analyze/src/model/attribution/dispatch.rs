@@ -1,0 +1,153 @@
+//! Ties a stack in dispatch code to the hooks that it may have been serving.
+//!
+//! perf, ftrace and debuggers run the same code, so with no hook that fits, it is not BPF's.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use brr_format::kernel_roles::{Hook as Kind, Role, Traced, traced};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::hooks::{Hook, Hooks, prefer};
+use super::{Stack, Stacks};
+
+/// What the stacks inside programs have shown of the way to them.
+pub struct Dispatchers<'a> {
+    hooks: &'a [Hook],
+    /// For each hook, the functions seen dispatching it, and those seen firing it.
+    paths: Vec<FxHashSet<i64>>,
+    /// For each hook, whether the tracepoint function that leads to it is known.
+    named: Vec<bool>,
+    /// The functions seen calling a program, and by return offset the hooks of those programs.
+    callers: FxHashMap<i64, FxHashMap<i64, FxHashSet<usize>>>,
+}
+
+impl<'a> Dispatchers<'a> {
+    pub fn new(stacks: &Stacks, hooks: &'a Hooks) -> Self {
+        let mut found = Self {
+            hooks: &hooks.all,
+            paths: vec![FxHashSet::default(); hooks.all.len()],
+            named: vec![false; hooks.all.len()],
+            callers: FxHashMap::default(),
+        };
+        for stack in stacks.iter() {
+            let Some((prog_id, caller)) = stack.program_and_caller() else { continue };
+            if caller < stack.context_len() {
+                let frame = &stack.frames[caller];
+                let sites = found.callers.entry(frame.function_id).or_default();
+                sites.entry(frame.byte_offset).or_default().extend(hooks.behind(stack, prog_id));
+            }
+            for depth in with_site(stack, stack.dispatch_chain(caller)) {
+                let is_named =
+                    matches!(traced(&stack.function(depth).name), Some(Traced::Class(_)));
+                for &hook in hooks.behind(stack, prog_id) {
+                    found.paths[hook].insert(stack.frames[depth].function_id);
+                    found.named[hook] |= is_named;
+                }
+            }
+        }
+        found
+    }
+
+    /// Whether the frame is of a function that runs programs, by its name or by the evidence.
+    pub fn is_at(&self, stack: Stack, depth: usize) -> bool {
+        depth < stack.context_len()
+            && (matches!(stack.role(depth), Role::Dispatch(_))
+                || self.callers.contains_key(&stack.frames[depth].function_id))
+    }
+
+    /// The hooks whose programs were seen called from the very place that the frame returns to.
+    pub fn entered_from(&self, stack: Stack, depth: usize) -> Option<&FxHashSet<usize>> {
+        let frame = stack.frames[..stack.context_len()].get(depth)?;
+        self.callers.get(&frame.function_id)?.get(&frame.byte_offset)
+    }
+
+    /// The hooks whose programs the function at this depth may have been timing.
+    pub fn timed(&self, stack: Stack, depth: usize) -> Vec<usize> {
+        if matches!(stack.role(depth), Role::Dispatch(_)) {
+            return self.served(stack, stack.dispatch_chain(depth));
+        }
+        let sites = self.callers.get(&stack.frames[depth].function_id);
+        let hooks: BTreeSet<_> =
+            sites.into_iter().flat_map(FxHashMap::values).flatten().copied().collect();
+        hooks.into_iter().collect()
+    }
+
+    /// The hooks that these frames may be dispatching.
+    pub fn served(&self, stack: Stack, chain: Range<usize>) -> Vec<usize> {
+        let mut served: Vec<usize> = (0..self.hooks.len()).collect();
+        for depth in chain.clone() {
+            let kind = stack.hook(depth).unwrap_or(Kind::Any);
+            served.retain(|&hook| {
+                let mut kinds = self.hooks[hook].points.iter().flat_map(|point| point.kinds);
+                kinds.any(|&own| kind.covers(own))
+            });
+        }
+        for depth in chain.clone() {
+            self.narrow_by_name(&mut served, stack, depth);
+        }
+        for depth in with_site(stack, chain) {
+            // A hook that no sample was seen in cannot be ruled out this way.
+            let seen = |&hook: &usize| self.paths[hook].contains(&stack.frames[depth].function_id);
+            if served.iter().any(seen) {
+                served.retain(|hook| seen(hook) || self.paths[*hook].is_empty());
+            }
+        }
+        served
+    }
+
+    fn narrow_by_name(&self, served: &mut Vec<usize>, stack: Stack, depth: usize) {
+        let Some(traced) = traced(&stack.function(depth).name) else { return };
+        let points = |hook: usize| self.hooks[hook].points.iter();
+        let has_target = |hook: usize, test: &dyn Fn(&str) -> bool| {
+            points(hook).any(|point| point.event().is_none_or(test))
+        };
+        let seen = |hook: usize| self.paths[hook].contains(&stack.frames[depth].function_id);
+        let is_syscall = |target: &str, side: &str| {
+            target.strip_prefix(side).is_some_and(|rest| rest.is_empty() || rest.starts_with('_'))
+        };
+        match traced {
+            Traced::Syscalls(side) => {
+                served.retain(|&h| seen(h) || has_target(h, &|t| is_syscall(t, side)))
+            }
+            Traced::Event(event) => served.retain(|&h| seen(h) || has_target(h, &|t| t == event)),
+            Traced::Class(class) => {
+                let certain =
+                    |&hook: &usize| seen(hook) || has_target(hook, &|target| target == class);
+                if served.iter().any(certain) {
+                    served.retain(|hook| certain(hook) || self.may_be_of_class(*hook, class));
+                } else {
+                    // A class need not be named like its events, but a hook has only one.
+                    served.retain(|&hook| !self.named[hook] || self.hooks[hook].points.len() > 1);
+                    served.retain(|&hook| !has_target(hook, &|target| target.starts_with("sys_e")));
+                }
+            }
+            Traced::Member(member) => {
+                // The kernel joins a structure's name and its member's with an underscore.
+                served.retain(|&h| seen(h) || has_target(h, &|t| t.replace('.', "_") == member))
+            }
+            Traced::Functions => {
+                served.retain(|&h| seen(h) || points(h).any(|p| p.hook_type != "struct_ops"))
+            }
+            Traced::Returns => {
+                prefer(served, |&h| points(h).any(|p| p.hook_type.contains("retprobe")))
+            }
+            Traced::Entries => {
+                prefer(served, |&h| points(h).any(|p| !p.hook_type.contains("retprobe")))
+            }
+        }
+    }
+
+    /// Whether a hook whose class was never seen is named like this one.
+    fn may_be_of_class(&self, hook: usize, class: &str) -> bool {
+        let stem = class.trim_end_matches("_template").trim_end_matches("_class");
+        let mut targets =
+            self.hooks[hook].points.iter().filter_map(|point| point.target.as_deref());
+        !self.named[hook] && stem != class && targets.any(|target| target.contains(stem))
+    }
+}
+
+/// A dispatch chain, and the frame outside it, where the event happened.
+fn with_site(stack: Stack, chain: Range<usize>) -> Range<usize> {
+    chain.start..stack.context_len().min(chain.end + 1)
+}

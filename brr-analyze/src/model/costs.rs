@@ -1,0 +1,207 @@
+//! The table `costs`: the ledger, with all that is known of each charge spelled out.
+
+use anyhow::Result;
+
+use super::attribution::{Attribution, Owner, Stack};
+use super::pricing::{Charge, Part};
+use super::tally::Sum;
+use super::{Derived, Model, commands, derived};
+
+derived! {
+    /// All CPU time, with one row for each distinct stack and whoever pays for it. Every report of
+    /// time groups these rows. Those without a stack hold the samples that were only counted, and
+    /// the time that only the kernel's statistics can see.
+    costs: struct Cost from timed {
+        /// An id that holds within this recording and selection.
+        cost_id: i64,
+        /// `program`, `dispatch` (getting from a hook to its programs), `bpf_syscall`, `recorder` or
+        /// `unattributed`.
+        category: &'static str,
+        /// The part of that category: `program` or `unsampled`; `dispatch`; `syscall`;
+        /// `stats_clock`, `probes` or `process`; `test_run`, `other` or `displaced`. The last is
+        /// negative: it takes back the samples that a timer took late, after `unsampled` time.
+        part: &'static str,
+        /// Whether `--prog` and `--owner` leave it in. Dispatch goes with its hook's programs.
+        chosen: bool,
+        /// The innermost program.
+        prog_id: Option<i64>,
+        /// Its name.
+        program: Option<String>,
+        /// The hook for which a program or dispatch ran.
+        hook: Option<String>,
+        /// Whether the stack fits several hooks, between which its samples were split.
+        shared: bool,
+        /// The process that called `bpf()`.
+        pid: Option<i64>,
+        /// Its name.
+        process: Option<String>,
+        /// Its command, such as `map_get_next_key`.
+        command: Option<String>,
+        /// The stack.
+        stack_id: Option<i64>,
+        /// The sampled event.
+        event_id: i64,
+        /// The innermost of the program's functions. Null where the stack lacks its frame.
+        function_id: Option<i64>,
+        /// That function's name.
+        function: Option<String>,
+        /// The depth of its frame.
+        depth: Option<i64>,
+        /// That frame's offset in the native code, as recorded.
+        byte_offset: Option<i64>,
+        /// A byte of the instruction that is charged.
+        code_offset: Option<i64>,
+        /// Whether that is the instruction before the one sampled, because the event is not precise.
+        skid: bool,
+        /// Whether the program's own code was running, and not kernel code that it called.
+        in_program: bool,
+        /// Whether the CPU was in user mode.
+        user_mode: bool,
+        /// The source file. Null without BTF.
+        file: Option<String>,
+        /// The line. Null without BTF, and where the compiler gave none.
+        line: Option<i64>,
+        /// The column.
+        col: Option<i64>,
+        /// The text of the line, without its indentation.
+        source: Option<String>,
+        /// The kernel function that the program called.
+        kernel_function: Option<String>,
+        /// The function that was running.
+        leaf_function: Option<String>,
+        /// The map in use, its candidates, or `unknown`. `stack_maps` has more about it.
+        map: Option<String>,
+        /// Its id, where only one map is possible.
+        map_id: Option<i64>,
+        /// What was being done with it; for `bpf()`, the command.
+        operation: Option<String>,
+        /// The class of work within that operation.
+        class: Option<&'static str>,
+        /// How many samples.
+        samples: i64,
+        /// The sum of their periods.
+        period: i64,
+        /// The same, scaled up where only the samples outside windows of statistics count.
+        weighted_period: f64,
+        /// The CPU time.
+        cpu_ns: Option<f64>,
+        /// The same as a percentage of one CPU.
+        cpu_pct: Option<f64>,
+    }
+}
+
+pub const OF_ALL_EVENTS: Derived = Derived {
+    name: "event_costs",
+    doc: "The rows of `costs`, and those of the sampled events that do not measure time.",
+    build: |model| Cost::batch(model.costs()?),
+    ..Cost::TABLE
+};
+
+fn timed(model: &Model) -> Result<Vec<Cost>> {
+    Ok(model.timed_costs()?.cloned().collect())
+}
+
+impl Cost {
+    /// In the order of the ledger.
+    pub(super) fn all(model: &Model) -> Result<Vec<Self>> {
+        let charges = model.ledger()?.charges.iter().zip(0..);
+        charges.map(|((charge, sum), cost_id)| Self::new(model, cost_id, charge, sum)).collect()
+    }
+
+    fn new(model: &Model, cost_id: i64, charge: &Charge, sum: &Sum) -> Result<Self> {
+        let (attribution, payer) = (model.attribution()?, charge.payer);
+        let hook = payer.hook.map(|hook| &attribution.hooks.all[hook]);
+        let pid = charge.caller.map(|caller| caller.0);
+        let threads = model.threads()?;
+        let process = pid.and_then(|pid| threads.process(pid)?.name.clone());
+        let has_time =
+            model.ledger()?.is_time(charge) && (model.is_timed()? || payer.part == Part::Unsampled);
+        let cpu_ns = has_time.then_some(sum.cpu_ns);
+        let mut cost = Self {
+            cost_id,
+            category: payer.part.category(),
+            part: payer.part.name(),
+            chosen: match (payer.part, payer.prog_id, hook) {
+                (Part::Program | Part::Unsampled, Some(prog_id), _) => {
+                    model.programs.is_chosen(prog_id)
+                }
+                (Part::Dispatch, _, Some(hook)) => model.has_hook(hook),
+                (Part::Syscall, ..) => model.selection().has_process(process.as_deref()),
+                _ => !model.selection().is_narrow(),
+            },
+            prog_id: payer.prog_id,
+            program: payer.prog_id.and_then(|prog_id| model.programs.name(prog_id)),
+            hook: hook.map(|hook| hook.name.clone()),
+            shared: model.is_split(charge)?,
+            pid,
+            process,
+            command: charge.caller.and_then(|caller| caller.1).map(commands::name),
+            stack_id: charge.stack_id,
+            event_id: charge.event_id,
+            user_mode: charge.user_mode,
+            samples: sum.samples,
+            period: sum.period,
+            weighted_period: sum.weighted_period,
+            cpu_ns,
+            cpu_pct: model.time.percent(cpu_ns),
+            ..Self::default()
+        };
+        if let Some(stack) = charge.stack_id.and_then(|id| attribution.stacks.get(id)) {
+            let events = &model.recording().manifest().events;
+            let is_precise = events.iter().any(|e| e.event_id == charge.event_id && e.precise >= 2);
+            cost.place(attribution, stack, is_precise);
+            cost.add_map(model, stack.id, payer.part)?;
+        }
+        Ok(cost)
+    }
+
+    /// Adds where the stack is, in the kernel and in its program.
+    fn place(&mut self, all: &Attribution, stack: Stack, is_precise: bool) {
+        let leaf = &stack.function(0).name;
+        self.leaf_function = Some(leaf.clone());
+        self.user_mode = leaf == "[user]" || leaf == "[uprobes]";
+        let Some(Owner::Program { depth, .. }) = all.verdict(stack.id).map(|verdict| verdict.owner)
+        else {
+            return;
+        };
+        let Some(depth) = depth else {
+            self.kernel_function = Some(leaf.clone());
+            return;
+        };
+        let (function, byte_offset) = (stack.function(depth), stack.frames[depth].byte_offset);
+        let code_offset = stack.code_offset(depth, is_precise);
+        let entry = all.lines.at(function.function_id, code_offset);
+        let line = entry.filter(|entry| entry.line > 0);
+        let called = all.callees.returning_to(function.function_id, byte_offset);
+        (self.function_id, self.function) =
+            (Some(function.function_id), Some(function.name.clone()));
+        (self.depth, self.byte_offset, self.code_offset) =
+            (Some(depth as i64), Some(byte_offset), Some(code_offset));
+        (self.skid, self.in_program) = (depth == 0 && !is_precise, depth == 0);
+        (self.file, self.line) =
+            (entry.map(|entry| entry.file.clone()), line.map(|line| line.line));
+        self.col = line.map(|line| line.col).filter(|&col| col > 0);
+        self.source = line.and_then(|line| Some(line.source.as_ref()?.trim().into()));
+        self.kernel_function =
+            depth.checked_sub(1).map(|inner| called.unwrap_or(&stack.function(inner).name).clone());
+    }
+
+    fn add_map(&mut self, model: &Model, stack_id: i64, part: Part) -> Result<()> {
+        let found = model.stack_maps()?.get(stack_id, self.event_id);
+        self.operation = match (part, &self.command) {
+            (Part::Syscall, Some(command)) => {
+                commands::is_map_operation(command).then(|| command.clone())
+            }
+            (Part::Program | Part::Probes | Part::Syscall | Part::Other, _) => {
+                found.map(|found| found.operation.clone())
+            }
+            _ => None,
+        };
+        if self.operation.is_some() {
+            self.map = Some(found.map_or("unknown", |found| &found.map).into());
+            self.map_id = found.and_then(|found| found.map_id);
+            self.class = Some(found.map_or("other", |found| found.class));
+        }
+        Ok(())
+    }
+}

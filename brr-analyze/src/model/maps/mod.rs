@@ -1,0 +1,16 @@
+//! Which map, and which operation on it, is behind each stack.
+//!
+//! `code` says which instructions use which maps. Here that meets the stacks: `sites` picks the
+//! maps by a stack's callers, `class` reads its kernel frames, and `places` finds the source.
+
+mod btf_lines;
+pub mod class;
+mod instructions;
+mod object;
+mod places;
+mod sites;
+mod skipped;
+mod stacks;
+
+pub use self::instructions::Instruction;
+pub use self::stacks::{StackMap, StackMaps};

@@ -1,0 +1,265 @@
+//! Decides, once, what each sample costs and who pays, and how often each program ran.
+//!
+//! Each step is worked out when something first needs it, and each uses only those before it:
+//!
+//! 1. `time` and `programs` apply the [`Selection`].
+//! 2. `attribution` says whose each distinct stack is.
+//! 3. `pricing` gives a sample its payer and its CPU time, with `cycles` and `shares`.
+//! 4. `tally` adds the samples up.
+//! 5. `runs` estimates the runs that were not counted, and finds the time that samples missed.
+//! 6. `ledger` holds all costs, and `costs`, `hook_costs`, `details` and `paths` spell them out.
+
+mod attribution;
+mod calls;
+mod commands;
+mod contention;
+mod costs;
+mod cycles;
+mod details;
+mod facts;
+mod hook_costs;
+mod ledger;
+mod maps;
+mod paths;
+mod pricing;
+mod processes;
+mod programs;
+mod quality;
+mod runs;
+mod samples;
+mod selection;
+mod shares;
+mod stored;
+mod table;
+mod tally;
+mod time;
+
+use anyhow::Result;
+use brr_format::manifest::Event;
+use brr_format::tables::Sample;
+use brr_format::{Recording, Row, Table};
+
+use self::attribution::{Attribution, Hook};
+pub use self::costs::Cost;
+pub use self::details::SampleCost;
+use self::ledger::Ledger;
+use self::maps::StackMaps;
+pub use self::paths::{Frame, FrameKind};
+use self::pricing::{Charge, Rates};
+use self::processes::Threads;
+use self::programs::Programs;
+use self::quality::Busy;
+pub use self::runs::ProgramRun;
+use self::runs::{Counts, Runs};
+pub use self::selection::{Moment, ProgramPattern, Selection, parse_duration_ns};
+pub use self::stored::{Batches, Slice, Stored};
+pub(crate) use self::table::derived;
+pub use self::table::{Cell, Derived};
+use self::tally::Tally;
+use self::time::Time;
+use crate::parallel::Once;
+
+/// The tables that the docs show, whose names and columns stay.
+pub const PUBLIC_TABLES: &[Derived] = &[
+    Cost::TABLE,
+    details::IntervalCost::TABLE,
+    ProgramRun::TABLE,
+    runs::IntervalRun::TABLE,
+    paths::StackFrame::TABLE,
+    maps::StackMap::TABLE,
+    maps::Instruction::TABLE,
+    facts::Facts::TABLE,
+    facts::Event::TABLE,
+];
+
+/// Those that only our own queries need.
+pub const PRIVATE_TABLES: &[Derived] = &[
+    costs::OF_ALL_EVENTS,
+    hook_costs::HookCost::TABLE,
+    hook_costs::IntervalHook::TABLE,
+    contention::Contention::TABLE,
+    quality::EventTotal::TABLE,
+    programs::ProgramName::TABLE,
+    processes::ThreadName::TABLE,
+    attribution::LinkName::TABLE,
+    facts::Remark::TABLE,
+];
+
+/// Below this size of `samples`, handing work to other threads costs more than it saves.
+const PARALLEL_BYTES: usize = 1 << 20;
+/// The time between two samples of a CPU, where the recording gives no rate.
+const USUAL_TICK_NS: f64 = 1e6;
+
+/// One recording, as one selection shows it.
+pub struct Model {
+    recording: Recording,
+    selection: Selection,
+    pub time: Time,
+    pub programs: Programs,
+    /// The position of the event that measures time.
+    timing: Option<usize>,
+    known: Known,
+}
+
+#[derive(Default)]
+struct Known {
+    threads: Once<Threads>,
+    counts: Once<Counts>,
+    busy: Once<Busy>,
+    attribution: Once<Attribution>,
+    stack_maps: Once<StackMaps>,
+    rates: Once<Rates>,
+    tally: Once<Tally>,
+    runs: Once<Runs>,
+    ledger: Once<Ledger>,
+    program_runs: Once<Vec<ProgramRun>>,
+    costs: Once<Vec<Cost>>,
+}
+
+impl Model {
+    pub fn new(recording: Recording, selection: &Selection) -> Result<Self> {
+        let time = Time::new(&recording, selection)?;
+        let programs = Programs::new(&recording, selection, &time)?;
+        let mut events = recording.manifest().events.iter();
+        let timing = events.position(|event| matches!(&*event.measures, "time" | "cycles"));
+        Ok(Self {
+            recording,
+            selection: selection.clone(),
+            time,
+            programs,
+            timing,
+            known: Known::default(),
+        })
+    }
+
+    /// The whole recording, whatever the selection.
+    pub fn recording(&self) -> &Recording {
+        &self.recording
+    }
+
+    pub fn selection(&self) -> &Selection {
+        &self.selection
+    }
+
+    /// A stored table, cut to the time analyzed.
+    pub fn stored(&self, table: &Table) -> Stored {
+        Stored::new(table, &self.recording, self.time.window.clone())
+    }
+
+    fn rows<R: Row>(&self) -> Result<Vec<R>> {
+        let mut rows = Vec::new();
+        for batch in self.stored(R::TABLE).batches(Slice::WHOLE) {
+            rows.extend(R::from_batch(&batch?)?);
+        }
+        Ok(rows)
+    }
+
+    /// How many threads are worth reading the samples with.
+    pub fn readers(&self) -> usize {
+        let bytes: usize = self.recording.members(Sample::TABLE).iter().map(|m| m.data.len()).sum();
+        if bytes < PARALLEL_BYTES {
+            1
+        } else {
+            std::thread::available_parallelism().map_or(1, usize::from)
+        }
+    }
+
+    /// A time of the recording, in nanoseconds since 1970.
+    pub fn unix_ns(&self, time_ns: i64) -> i64 {
+        let manifest = self.recording.manifest();
+        manifest.start_unix_ns.saturating_add(time_ns.saturating_sub(manifest.start_ns))
+    }
+
+    fn timing_event(&self) -> Option<&Event> {
+        Some(&self.recording.manifest().events[self.timing?])
+    }
+
+    /// Whether this is the one event that reports of time go by.
+    fn times(&self, event_id: i64) -> bool {
+        self.timing_event().is_some_and(|event| event.event_id == event_id)
+    }
+
+    /// Whether samples give CPU time. Cycles do so only with the CPUs' busy time.
+    fn is_timed(&self) -> Result<bool> {
+        Ok(self.timing.is_some() && self.rates()?.unit_ns(0, 0).is_some())
+    }
+
+    fn tick_ns(&self) -> f64 {
+        let rate = self.timing_event().and_then(|event| event.frequency_hz).filter(|&hz| hz > 0);
+        rate.map_or(USUAL_TICK_NS, |hz| 1e9 / hz as f64)
+    }
+
+    /// Run counts are always of the whole host, but `-p` and `-C` limit the samples.
+    fn samples_whole_host(&self) -> bool {
+        let options = &self.recording.manifest().options;
+        options.pids.is_empty() && options.cpus.is_empty()
+    }
+
+    fn stats_floor_ns(&self) -> Option<f64> {
+        None
+    }
+
+    /// Whether the selection has one of the hook's programs.
+    fn has_hook(&self, hook: &Hook) -> bool {
+        hook.programs.iter().any(|&prog_id| self.programs.is_chosen(prog_id))
+    }
+
+    /// Whether the samples of a charge's stack were split between hooks.
+    fn is_split(&self, charge: &Charge) -> Result<bool> {
+        let (attribution, shares) = (self.attribution()?, &self.rates()?.shares);
+        let set = charge.stack_id.and_then(|id| attribution.verdict(id)?.hook_set);
+        Ok(charge.payer.hook.and(set).is_some_and(|set| shares.is_split(set)))
+    }
+
+    pub fn threads(&self) -> Result<&Threads> {
+        self.known.threads.get(|| Ok(Threads::new(self.recording.rows()?)))
+    }
+
+    fn counts(&self) -> Result<&Counts> {
+        self.known.counts.get(|| Counts::new(self))
+    }
+
+    fn busy(&self) -> Result<&Busy> {
+        self.known.busy.get(|| self.read_busy())
+    }
+
+    fn attribution(&self) -> Result<&Attribution> {
+        self.known.attribution.get(|| Attribution::new(self))
+    }
+
+    fn stack_maps(&self) -> Result<&StackMaps> {
+        self.known.stack_maps.get(|| StackMaps::new(self))
+    }
+
+    fn rates(&self) -> Result<&Rates> {
+        self.known.rates.get(|| Rates::new(self))
+    }
+
+    fn tally(&self) -> Result<&Tally> {
+        self.known.tally.get(|| Tally::new(self))
+    }
+
+    fn runs(&self) -> Result<&Runs> {
+        self.known.runs.get(|| Runs::new(self))
+    }
+
+    fn ledger(&self) -> Result<&Ledger> {
+        self.known.ledger.get(|| Ledger::new(self))
+    }
+
+    pub fn program_runs(&self) -> Result<&[ProgramRun]> {
+        Ok(self.known.program_runs.get(|| ProgramRun::all(self))?)
+    }
+
+    /// The costs of all events. The position of each is its `cost_id`.
+    pub fn costs(&self) -> Result<&[Cost]> {
+        Ok(self.known.costs.get(|| Cost::all(self))?)
+    }
+
+    /// The costs that are time.
+    pub fn timed_costs(&self) -> Result<impl Iterator<Item = &Cost>> {
+        let ledger = self.ledger()?;
+        let paired = self.costs()?.iter().zip(&ledger.charges);
+        Ok(paired.filter(|(_, entry)| ledger.is_time(&entry.0)).map(|(cost, _)| cost))
+    }
+}

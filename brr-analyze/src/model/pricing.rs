@@ -1,0 +1,189 @@
+//! What a sample costs and who pays for it. Every figure of CPU time that rests on samples starts
+//! here.
+
+use anyhow::Result;
+
+use super::attribution::{Attribution, Owner};
+use super::cycles::Speeds;
+use super::samples::{Kind, Samples};
+use super::shares::{Dealer, Shares};
+use super::{Model, commands};
+
+/// What time was spent on. Each part belongs to one category.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Part {
+    Program,
+    /// A program's time that no sample shows, taken from the kernel's run statistics.
+    Unsampled,
+    Dispatch,
+    Syscall,
+    StatsClock,
+    /// The recorder's own programs, and their dispatch.
+    Probes,
+    /// The recorder's process.
+    Process,
+    /// The loop of `BPF_PROG_TEST_RUN`, which no real event pays for.
+    TestRun,
+    /// The samples that a timer took late, after a program that had interrupts off. Their time is
+    /// that program's, so this part is negative.
+    Displaced,
+    Other,
+}
+
+/// Who pays.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Payer {
+    pub part: Part,
+    pub prog_id: Option<i64>,
+    pub hook: Option<usize>,
+}
+
+/// A row of `costs`: the samples that have the same payer and the same stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Charge {
+    pub event_id: i64,
+    pub stack_id: Option<i64>,
+    pub payer: Payer,
+    /// The process and its command, for `bpf()` calls.
+    pub caller: Option<(i64, Option<i64>)>,
+    pub user_mode: bool,
+}
+
+pub struct Price {
+    pub charge: Charge,
+    pub weighted_period: f64,
+    /// `None` for an event that does not measure time.
+    pub cpu_ns: Option<f64>,
+}
+
+/// What takes a pass over the recording to know.
+pub struct Rates {
+    pub shares: Shares,
+    /// `None` when periods are nanoseconds.
+    speeds: Option<Speeds>,
+}
+
+pub struct Pricer<'a> {
+    model: &'a Model,
+    attribution: &'a Attribution,
+    rates: &'a Rates,
+    /// Otherwise someone else switched statistics on, and their clock reads are the hook's cost.
+    our_stats: bool,
+}
+
+impl Part {
+    pub fn category(self) -> &'static str {
+        match self {
+            Self::Program | Self::Unsampled => "program",
+            Self::Dispatch => "dispatch",
+            Self::Syscall => "bpf_syscall",
+            Self::StatsClock | Self::Probes | Self::Process => "recorder",
+            Self::TestRun | Self::Displaced | Self::Other => "unattributed",
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Program => "program",
+            Self::Unsampled => "unsampled",
+            Self::Dispatch => "dispatch",
+            Self::Syscall => "syscall",
+            Self::StatsClock => "stats_clock",
+            Self::Probes => "probes",
+            Self::Process => "process",
+            Self::TestRun => "test_run",
+            Self::Displaced => "displaced",
+            Self::Other => "other",
+        }
+    }
+}
+
+impl Payer {
+    pub fn only(part: Part) -> Self {
+        Self { part, prog_id: None, hook: None }
+    }
+}
+
+impl Rates {
+    pub(super) fn new(model: &Model) -> Result<Self> {
+        let cycles = model.timing_event().filter(|event| event.measures == "cycles");
+        let speeds = cycles.map(|event| Speeds::of(model, event.event_id)).transpose()?;
+        Ok(Self { shares: Shares::new(model)?, speeds })
+    }
+
+    /// The CPU time of one unit of the timing event's period.
+    pub fn unit_ns(&self, interval_id: i64, cpu: i64) -> Option<f64> {
+        self.speeds.as_ref().map_or(Some(1.0), |speeds| speeds.cycle_ns(interval_id, cpu))
+    }
+}
+
+impl<'a> Pricer<'a> {
+    pub(super) fn new(model: &'a Model) -> Result<Self> {
+        let (attribution, rates) = (model.attribution()?, model.rates()?);
+        Ok(Self { model, attribution, rates, our_stats: model.time.has_stats() })
+    }
+
+    /// Whether samples of this kind may have different payers, and so must be priced one by one.
+    pub fn is_single(&self, kind: &Kind) -> bool {
+        let set = kind.stack_id.and_then(|id| self.attribution.verdict(id)?.hook_set);
+        set.is_some_and(|set| self.attribution.hook_set(set).len() > 1)
+    }
+
+    /// One dealer serves one slice of the samples, from its start.
+    pub fn price(&self, samples: &Samples, dealer: &mut Dealer) -> Price {
+        let Kind { interval_id, cpu, pid, event_id, stack_id, bpf_command, stats_on, user_mode } =
+            samples.kind;
+        let payer = self.payer(samples.kind, dealer);
+        let caller = (payer.part == Part::Syscall).then_some((pid, bpf_command));
+        let weight = match payer.part {
+            // These happen mostly while statistics are on, and are not slowed by them.
+            Part::StatsClock | Part::Process => 1.0,
+            _ => self
+                .model
+                .time
+                .intervals
+                .get(&interval_id)
+                .map_or(0.0, |period| period.weight(stats_on)),
+        };
+        let weighted_period = samples.period as f64 * weight;
+        let unit_ns = self.rates.unit_ns(interval_id, cpu).filter(|_| self.model.times(event_id));
+        Price {
+            charge: Charge { event_id, stack_id, payer, caller, user_mode },
+            weighted_period,
+            cpu_ns: unit_ns.map(|unit_ns| unit_ns * weighted_period),
+        }
+    }
+
+    fn payer(&self, kind: Kind, dealer: &mut Dealer) -> Payer {
+        let verdict = kind.stack_id.and_then(|id| self.attribution.verdict(id));
+        let hook = verdict.and_then(|verdict| verdict.hook_set).and_then(|set| {
+            match self.attribution.hook_set(set) {
+                [only] => Some(*only),
+                hooks => {
+                    Some(hooks[dealer.deal(&self.rates.shares, set, kind.interval_id, kind.cpu)?])
+                }
+            }
+        });
+        let is_recorder = Some(kind.pid) == self.model.recording().manifest().recorder_pid;
+        let part = match verdict.map_or(Owner::Nobody, |verdict| verdict.owner) {
+            Owner::Program { prog_id, .. } => {
+                let is_probe =
+                    self.model.programs.get(prog_id).is_some_and(|known| known.row.recorder);
+                let part = if is_probe { Part::Probes } else { Part::Program };
+                return Payer { part, prog_id: Some(prog_id), hook };
+            }
+            Owner::StatsClock if self.our_stats => Part::StatsClock,
+            Owner::Dispatch | Owner::StatsClock if hook.is_some() => {
+                let is_probe = hook.is_some_and(|hook| self.attribution.hooks.all[hook].recorder);
+                let part = if is_probe { Part::Probes } else { Part::Dispatch };
+                return Payer { part, prog_id: None, hook };
+            }
+            _ if is_recorder => Part::Process,
+            Owner::TestRun => Part::TestRun,
+            Owner::Syscall if kind.bpf_command == Some(commands::TEST_RUN) => Part::TestRun,
+            Owner::Syscall => Part::Syscall,
+            _ => Part::Other,
+        };
+        Payer::only(part)
+    }
+}

@@ -1,0 +1,51 @@
+//! The name and cgroup that each process was last seen with.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use brr_format::tables::Thread;
+
+use super::{Model, derived};
+
+derived! {
+    /// The name and cgroup that each thread was last seen with. A process has those of the thread
+    /// whose `tid` is its `pid`.
+    thread_names: struct ThreadName from thread_names {
+        /// The process.
+        pid: i64,
+        /// The thread.
+        tid: i64,
+        /// Its name.
+        name: Option<String>,
+        /// The path of its cgroup.
+        cgroup: Option<String>,
+    }
+}
+
+pub struct Threads(BTreeMap<(i64, i64), ThreadName>);
+
+impl Threads {
+    pub(super) fn new(mut rows: Vec<Thread>) -> Self {
+        rows.sort_by_key(|row| row.time_ns);
+        let mut threads = BTreeMap::new();
+        for Thread { pid, tid, name, cgroup, .. } in rows {
+            let known = ThreadName { pid, tid, ..ThreadName::default() };
+            let known = threads.entry((pid, tid)).or_insert(known);
+            known.name = name.or(known.name.take());
+            known.cgroup = cgroup.or(known.cgroup.take());
+        }
+        Self(threads)
+    }
+
+    pub fn process(&self, pid: i64) -> Option<&ThreadName> {
+        self.0.get(&(pid, pid))
+    }
+
+    pub fn process_names(&self) -> impl Iterator<Item = &str> {
+        self.0.values().filter(|row| row.pid == row.tid).filter_map(|row| row.name.as_deref())
+    }
+}
+
+fn thread_names(model: &Model) -> Result<Vec<ThreadName>> {
+    Ok(model.threads()?.0.values().cloned().collect())
+}

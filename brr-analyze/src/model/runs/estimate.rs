@@ -1,0 +1,247 @@
+//! How often a program ran while statistics were off.
+//!
+//! There are two ways to tell, and each fails where the other does not:
+//!
+//! - **By time.** The rate within the windows of statistics holds for the rest. This is exact for
+//!   steady work, however short the program, but it misses bursts, and the windows slow down work
+//!   that goes as fast as it can.
+//! - **By samples.** The program's sampled time is divided by the time of one run. This sees every
+//!   burst, but needs many samples, and a run that is long beside the cost of timing it.
+//!
+//! The estimate is their mean, weighted by how uncertain each is.
+
+/// Fewer samples than this say nothing of a count.
+const FEWEST_SAMPLES: f64 = 10.0;
+/// Fewer runs than this give an interval no average of its own.
+const FEWEST_RUNS: f64 = 100.0;
+/// How much a run's own time differs with statistics on and off.
+const DRIFT: f64 = 0.02;
+
+/// One interval of one program.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Reading {
+    pub on_ns: f64,
+    /// For how long statistics were off. Where they never were on, only the time in which the
+    /// program was loaded counts.
+    pub off_ns: f64,
+    pub runs: f64,
+    pub run_ns: f64,
+    /// The time that samples show for it and the programs that it calls, with statistics off.
+    pub sampled_ns: f64,
+    pub samples: f64,
+}
+
+/// A figure and its standard deviation.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Measure {
+    pub value: f64,
+    pub sigma: f64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sight {
+    /// Samples show all of the program's time.
+    Whole,
+    /// They may miss some of it.
+    Doubtful,
+    None,
+}
+
+pub struct Conditions {
+    /// The part of each run's time that is the cost of timing it.
+    pub floor_ns: Measure,
+    /// How many times as often the program runs outside a window as inside.
+    pub speedup: Measure,
+    pub sight: Sight,
+}
+
+pub struct Estimate {
+    /// For each reading, the runs with statistics off, and the average time of a run.
+    pub steps: Vec<(f64, f64)>,
+    /// The standard deviation of the sum of those runs.
+    pub sigma: f64,
+}
+
+/// The runs of each reading by one method, and the variance of their sum.
+struct Method {
+    runs: Vec<f64>,
+    variance: f64,
+}
+
+/// `None` when no run was counted, so that nothing says how long one takes.
+pub fn estimate(readings: &[Reading], conditions: &Conditions) -> Option<Estimate> {
+    let averages = averages(readings)?;
+    let by_time = by_time(readings, conditions.speedup);
+    let (weight, by_samples) = match by_samples(readings, &averages, conditions) {
+        Some((method, range)) => {
+            let timed: f64 = by_time.runs.iter().sum();
+            let weight = match conditions.sight {
+                // The windows missed the bursts, or hit the only one.
+                _ if timed < range.0 => 1.0,
+                Sight::Whole if timed > range.1 => 1.0,
+                _ if timed > range.1 => 0.0,
+                _ => by_time.variance / (by_time.variance + method.variance).max(f64::MIN_POSITIVE),
+            };
+            (weight, method)
+        }
+        None => (0.0, Method { runs: vec![0.0; readings.len()], variance: 0.0 }),
+    };
+    let step = |index: usize| {
+        let runs = weight * by_samples.runs[index] + (1.0 - weight) * by_time.runs[index];
+        let Reading { runs: counted, run_ns, .. } = readings[index];
+        (
+            runs,
+            if readings[index].off_ns == 0.0 && counted > 0.0 {
+                run_ns / counted
+            } else {
+                averages[index]
+            },
+        )
+    };
+    let variance = weight.powi(2) * by_samples.variance + (1.0 - weight).powi(2) * by_time.variance;
+    Some(Estimate { steps: (0..readings.len()).map(step).collect(), sigma: variance.sqrt() })
+}
+
+/// The time of a run in each reading. One stall, as when a hypervisor takes the CPU, can double that
+/// of a short window, so each takes the median of its own and its neighbours'.
+fn averages(readings: &[Reading]) -> Option<Vec<f64>> {
+    let pooled = |windowed_only: bool| {
+        let pool = || readings.iter().filter(move |reading| !windowed_only || reading.off_ns > 0.0);
+        let runs: f64 = pool().map(|reading| reading.runs).sum();
+        (runs > 0.0).then(|| pool().map(|reading| reading.run_ns).sum::<f64>() / runs)
+    };
+    let mut averages = vec![pooled(true).or_else(|| pooled(false))?; readings.len()];
+    let own = readings.iter().enumerate().filter(|(_, r)| r.off_ns > 0.0 && r.runs >= FEWEST_RUNS);
+    let own: Vec<_> = own.map(|(index, reading)| (index, reading.run_ns / reading.runs)).collect();
+    for (index, average) in averages.iter_mut().enumerate().filter(|_| own.len() >= 3) {
+        let nearest = own.partition_point(|entry| entry.0 < index).clamp(1, own.len() - 2);
+        let mut three = [own[nearest - 1].1, own[nearest].1, own[nearest + 1].1];
+        three.sort_by(f64::total_cmp);
+        *average = three[1];
+    }
+    Some(averages)
+}
+
+/// An interval without statistics has the rate of the last one that had them.
+fn by_time(readings: &[Reading], speedup: Measure) -> Method {
+    let rate = |reading: &Reading| (reading.on_ns > 0.0).then(|| reading.runs / reading.on_ns);
+    let mut last = readings.iter().find_map(rate).unwrap_or(0.0);
+    let runs = readings.iter().map(|reading| {
+        last = rate(reading).unwrap_or(last);
+        last * reading.off_ns * speedup.value
+    });
+    let runs: Vec<_> = runs.collect();
+
+    // How much the rate differs from one window to the next shows how well each stands for its
+    // interval. A few windows show little of that.
+    let estimated = || readings.iter().filter(|reading| reading.off_ns > 0.0);
+    let rates: Vec<_> = estimated().filter_map(rate).collect();
+    let total: f64 = runs.iter().sum();
+    let squares: f64 = estimated().map(|reading| (reading.off_ns * speedup.value).powi(2)).sum();
+    let steps: f64 = rates.windows(2).map(|pair| (pair[1] - pair[0]).powi(2)).sum();
+    let unsteady = match rates.len() as f64 {
+        ..3.0 => (total / 2.0).powi(2),
+        count => steps / (2.0 * (count - 1.0)) * (1.0 + 2.0 / count).powi(2) * squares,
+    };
+    let chance =
+        estimated().filter(|r| r.on_ns > 0.0).map(|r| r.runs * (r.off_ns / r.on_ns).powi(2));
+    let slowed = (total * speedup.sigma / speedup.value).powi(2);
+    Method { runs, variance: unsteady.max(chance.sum()) + slowed }
+}
+
+/// Also gives the least and the most runs that the samples allow.
+fn by_samples(
+    readings: &[Reading],
+    averages: &[f64],
+    conditions: &Conditions,
+) -> Option<(Method, (f64, f64))> {
+    let samples: f64 = readings.iter().map(|reading| reading.samples).sum();
+    let sampled_ns: f64 = readings.iter().map(|reading| reading.sampled_ns).sum();
+    if conditions.sight == Sight::None || samples < FEWEST_SAMPLES || sampled_ns <= 0.0 {
+        return None;
+    }
+    let floor = conditions.floor_ns;
+    let net_ns = |average: f64| (average - floor.value).max(floor.sigma).min(average).max(1.0);
+    let runs = readings
+        .iter()
+        .zip(averages)
+        .map(|(reading, &average)| reading.sampled_ns / net_ns(average));
+    let runs: Vec<_> = runs.collect();
+    let total: f64 = runs.iter().sum();
+    let (of_count, of_run) =
+        (samples.sqrt().recip(), (floor.sigma * total / sampled_ns).hypot(DRIFT));
+    let least = total * (1.0 - 3.0 * of_count) / (1.0 + 3.0 * of_run);
+    let most = total * (1.0 + 3.0 * of_count) / (1.0 - 3.0 * of_run).max(f64::MIN_POSITIVE);
+    Some((Method { runs, variance: (total * of_count.hypot(of_run)).powi(2) }, (least, most)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FLOOR_NS: f64 = 40.0;
+
+    /// Seconds with a window of 5 ms each. Each has its runs inside the window and outside it.
+    fn seconds(cost_ns: f64, runs: impl Iterator<Item = (f64, f64)>) -> Vec<Reading> {
+        let reading = |(inside, outside): (f64, f64)| Reading {
+            on_ns: 5e6,
+            off_ns: 995e6,
+            runs: inside,
+            run_ns: inside * (cost_ns + FLOOR_NS),
+            sampled_ns: outside * cost_ns,
+            samples: outside * cost_ns / 1e6,
+        };
+        runs.map(reading).collect()
+    }
+
+    /// The estimate over the truth, and its relative standard deviation.
+    fn ratio(readings: &[Reading], truth: f64, speedup: (f64, f64), sight: Sight) -> (f64, f64) {
+        let floor_ns = Measure { value: FLOOR_NS, sigma: 10.0 };
+        let speedup = Measure { value: speedup.0, sigma: speedup.1 };
+        let found = estimate(readings, &Conditions { floor_ns, speedup, sight }).unwrap();
+        (found.steps.iter().map(|step| step.0).sum::<f64>() / truth, found.sigma / truth)
+    }
+
+    #[test]
+    fn steady_work_is_counted_closely_however_short_its_program() {
+        let readings = seconds(3.0, std::iter::repeat_n((5e3, 995e3), 10));
+        let (ratio, sigma) = ratio(&readings, 9950e3, (1.0, 0.0), Sight::Whole);
+        assert!((ratio - 1.0).abs() < 0.002 && sigma < 0.01, "{ratio} {sigma}");
+    }
+
+    #[test]
+    fn work_that_the_windows_slow_is_not_undercounted_even_where_that_went_unnoticed() {
+        let readings = seconds(400.0, std::iter::repeat_n((5e6 / 480.0, 995e6 / 400.0), 10));
+        for speedup in [(1.2, 0.03), (1.0, 0.0)] {
+            let (ratio, _) = ratio(&readings, 9950e6 / 400.0, speedup, Sight::Whole);
+            assert!((ratio - 1.0).abs() < 0.005, "{ratio}");
+        }
+    }
+
+    #[test]
+    fn bursts_are_counted_whether_the_windows_hit_few_or_most_of_them() {
+        for hit_every in [2, 20] {
+            let runs = (0..20).map(|second| (if second % hit_every == 0 { 1e4 } else { 0.0 }, 2e5));
+            let (ratio, sigma) = ratio(&seconds(500.0, runs), 4e6, (1.0, 0.0), Sight::Whole);
+            assert!((ratio - 1.0).abs() < 0.01 && sigma < 0.05, "{ratio} {sigma}");
+        }
+    }
+
+    #[test]
+    fn a_program_that_samples_miss_is_counted_by_time() {
+        let mut readings = seconds(500.0, std::iter::repeat_n((5e3, 995e3), 10));
+        readings
+            .iter_mut()
+            .for_each(|r| (r.sampled_ns, r.samples) = (r.sampled_ns / 5.0, r.samples / 5.0));
+        assert_eq!(ratio(&readings, 9950e3, (1.0, 0.0), Sight::Doubtful).0, 1.0);
+    }
+
+    #[test]
+    fn without_a_counted_run_there_is_no_estimate() {
+        let readings = seconds(500.0, std::iter::repeat_n((0.0, 1e6), 3));
+        let (floor_ns, speedup) = (Measure::default(), Measure { value: 1.0, sigma: 0.0 });
+        assert!(
+            estimate(&readings, &Conditions { floor_ns, speedup, sight: Sight::Whole }).is_none()
+        );
+    }
+}

@@ -1,0 +1,64 @@
+//! What is wrong with a recording's data.
+
+use anyhow::{Context, Result};
+use brr_queries::Query;
+
+use crate::parallel;
+use crate::sql::Session;
+
+/// The kinds of figure on a screen. A warning is shown only where it bears on one of them.
+#[derive(Clone, Copy)]
+pub enum Topics {
+    Of(&'static Query),
+    /// Any kind. Where samples are few, such a screen says so itself.
+    Any,
+    /// The output has the warnings in it, so none goes to standard error.
+    Unsaid,
+}
+
+impl Topics {
+    fn has(self, topic: &str) -> bool {
+        match self {
+            Self::Of(query) => query.topics.iter().any(|own| own == topic),
+            Self::Any => topic != "shares",
+            Self::Unsaid => false,
+        }
+    }
+}
+
+/// A sentence for each fault.
+pub fn warnings(session: &Session, topics: Topics) -> Result<Vec<String>> {
+    if matches!(topics, Topics::Unsaid) {
+        return Ok(Vec::new());
+    }
+    let bears = |check: &&Query| {
+        check.topics.is_empty() || check.topics.iter().any(|topic| topics.has(topic))
+    };
+    let found = parallel::each(brr_queries::folder("warnings").filter(bears), |check| {
+        let rows = session.query(check.sql).with_context(|| format!("checking {}", check.name))?;
+        Ok(rows.sentences())
+    })?;
+    Ok([session.recording().damage().to_vec(), found.concat()].concat())
+}
+
+/// The sentences about each of several recordings. One that holds for more than one is said once.
+pub fn labelled(
+    sessions: &[Session],
+    sentences: impl IntoIterator<Item = Vec<String>>,
+) -> Vec<String> {
+    let mut said: Vec<(String, Vec<&str>)> = Vec::new();
+    for (session, sentences) in sessions.iter().zip(sentences) {
+        for sentence in sentences {
+            match said.iter_mut().find(|entry| entry.0 == sentence) {
+                Some(entry) => entry.1.push(session.name()),
+                None => said.push((sentence, vec![session.name()])),
+            }
+        }
+    }
+    let label = |(sentence, names): (String, Vec<&str>)| match names[..] {
+        _ if sessions.len() == 1 => sentence,
+        [_] | [_, _] => format!("{}: {sentence}", names.join(" and ")),
+        _ => format!("{} and {} more: {sentence}", names[0], names.len() - 1),
+    };
+    said.into_iter().map(label).collect()
+}

@@ -1,0 +1,104 @@
+//! Tables that may be too large to hold, and so are read a batch at a time.
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::{Expr, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use futures::stream;
+
+use crate::model::{Batches, Model, SampleCost, Slice, Stored};
+
+/// Reads some columns of a slice of a table.
+type Read = dyn Fn(&[&str], Slice) -> anyhow::Result<Batches> + Send + Sync;
+
+#[derive(Clone)]
+pub struct Streamed {
+    schema: SchemaRef,
+    /// How many parts are read side by side.
+    slices: usize,
+    read: Arc<Read>,
+}
+
+#[derive(Debug)]
+struct Partition(Streamed, Slice);
+
+impl Streamed {
+    pub fn stored(table: Stored, slices: usize) -> Self {
+        let schema = table.schema.clone();
+        Self {
+            schema,
+            slices,
+            read: Arc::new(move |names, slice| Ok(table.with_columns(names)?.batches(slice))),
+        }
+    }
+
+    pub fn sample_costs(model: Arc<Model>) -> anyhow::Result<Self> {
+        let (schema, slices) = (SampleCost::batch(&[])?.schema(), model.readers());
+        let all = schema.clone();
+        let read = move |names: &[&str], slice| {
+            let columns =
+                names.iter().map(|name| all.index_of(name)).collect::<Result<Vec<_>, _>>()?;
+            let batches = SampleCost::batches(model.clone(), slice)?;
+            Ok(Box::new(batches.map(move |batch| Ok(batch?.project(&columns)?))) as Batches)
+        };
+        Ok(Self { schema, slices, read: Arc::new(read) })
+    }
+}
+
+impl fmt::Debug for Streamed {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.schema.fmt(formatter)
+    }
+}
+
+#[async_trait]
+impl TableProvider for Streamed {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    async fn scan(
+        &self,
+        _state: &dyn Session,
+        projection: Option<&[usize]>,
+        _filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let mut table = self.clone();
+        if let Some(projection) = projection {
+            table.schema = Arc::new(self.schema.project(projection)?);
+        }
+        let of = self.slices;
+        let partition = |index| Arc::new(Partition(table.clone(), Slice { index, of })) as _;
+        let partitions = (0..of).map(partition).collect();
+        Ok(Arc::new(StreamingTableExec::try_new(table.schema, partitions, None, [], false, limit)?))
+    }
+}
+
+impl PartitionStream for Partition {
+    fn schema(&self) -> &SchemaRef {
+        &self.0.schema
+    }
+
+    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let Self(Streamed { schema, read, .. }, slice) = self;
+        let names: Vec<_> = schema.fields().iter().map(|field| field.name().as_str()).collect();
+        let batches =
+            read(&names, *slice).unwrap_or_else(|error| Box::new(std::iter::once(Err(error))));
+        let batches =
+            batches.map(|batch| batch.map_err(|error| DataFusionError::External(error.into())));
+        Box::pin(RecordBatchStreamAdapter::new(schema.clone(), stream::iter(batches)))
+    }
+}

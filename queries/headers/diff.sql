@@ -1,0 +1,27 @@
+-- What changed between two recordings, and whether it is more than noise.
+--
+-- Costs are per run, so that length and load cancel out; a tail-called or freplace program's are
+-- per run of the programs that can reach it. Things are matched by name and source text, since
+-- ids, tags and line numbers change. A hook's cost is that of its programs and its dispatch for each
+-- event, and it is matched by its programs' names.
+--
+-- @column scope: `host`, `program`, `hook`, `span`, `counter`, `map` or `line`.
+-- @column program: The program, where there is one; for a hook, its programs.
+-- @column before_ns: The time per run, or per second, in the first recording.
+-- @column after_ns: The same in the second.
+-- @column before_count: For a counter, the events per run, or per second, in the first.
+-- @column after_count: The same in the second.
+-- @column change_pct: The change, as a percentage of the first. Null where that is 0.
+-- @column noise_pct [±%]: The largest change that noise could explain.
+-- @column verdict: `up` or `down`; `noise`; `new` or `gone` when it ran in just one recording; or
+--   `unknown` when one did not measure it.
+-- @column name: The line's text, the map and operation, or the span or counter.
+-- @detail per: `run` or `second`.
+-- @detail basis: `samples`, `stats` (the kernel's run times, where samples are few or blind), `spans` or
+--   `counters`.
+-- @detail before_measurements: The samples, runs or spans behind the first figure.
+-- @detail after_measurements: Those behind the second.
+-- @detail file: A line's file, in the second recording if it is there.
+-- @detail line: Its number.
+-- @limit 40
+-- @empty Nothing ran in either recording.
