@@ -8,6 +8,7 @@ fn main() {
     let objects = [
         ("spans", "spans", None),
         ("maps", "maps", None),
+        ("sockets", "sockets", None),
         ("idle", "idle", None),
         ("idle_inline", "idle", Some("-DBRR_INLINE_COUNTERS")),
     ];

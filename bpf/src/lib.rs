@@ -6,6 +6,9 @@ pub const SPANS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/spans.bpf.o")
 /// The iterator that describes maps.
 pub const MAPS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/maps.bpf.o"));
 
+/// The iterator that lists the programs of sockets.
+pub const SOCKETS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/sockets.bpf.o"));
+
 /// Programs that do nothing, for calibration.
 pub const IDLE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/idle.bpf.o"));
 
@@ -27,9 +30,16 @@ mod maps_skeleton {
     include!(concat!(env!("OUT_DIR"), "/maps.rs"));
 }
 
+#[allow(clippy::undocumented_unsafe_blocks, reason = "generated")]
+mod sockets_skeleton {
+    include!(concat!(env!("OUT_DIR"), "/sockets.rs"));
+}
+
 /// The types of [`MAPS`].
 pub use maps_skeleton::types as maps;
 /// The types of `brr.h`, with `BRR_INLINE_COUNTERS`.
 pub use sections_skeleton::types as sections;
+/// The types of [`SOCKETS`].
+pub use sockets_skeleton::types as sockets;
 /// The types of [`SPANS`].
 pub use spans_skeleton::types as spans;

@@ -27,7 +27,8 @@ crate::schema::tables! {
         /// For how long, which includes part of the cost of measuring it.
         run_ns: i64 => Keep,
         /// The runs that the kernel skipped because a program was already running there.
-        recursion_misses: i64 => Keep,
+        /// Null before Linux 5.12, which does not count them.
+        recursion_misses: Option<i64> => Keep,
     }
 
     /// What each CPU counted in each interval, unscaled.

@@ -100,10 +100,13 @@ crate::schema::tables! {
         link_id: Option<i64> => Keep,
         /// The kind of hook: `tracepoint`, `raw_tracepoint` (`tp_btf` too), `kprobe`,
         /// `kretprobe`, `uprobe`, `uretprobe`, `fentry`, `fexit`, `fmod_ret`, `lsm`, `freplace`,
-        /// `perf_event`, `xdp`, `tc`, `cgroup`, `iter`, or the kernel's name for another link type.
+        /// `perf_event`, `xdp`, `tc`, `netkit`, `netfilter`, `lwt`, `socket_filter`,
+        /// `sk_reuseport`, `sockmap`, `cgroup`, `netns`, `struct_ops`, `iter`, or the kernel's
+        /// name for another link type.
         hook_type: String => Keep,
-        /// The point within that kind: a tracepoint, a kernel or BPF function, `ingress` or
-        /// `egress`, or a cgroup attach type.
+        /// The point within that kind, such as a tracepoint, a kernel or BPF function, `ingress`,
+        /// an attach type, a socket's protocol or `tcp_congestion_ops.init`. Null where the kernel
+        /// does not say.
         target: Option<String> => Keep,
         /// The program that an `freplace`, `fentry` or `fexit` program is attached to.
         target_prog_id: Option<i64> => Keep,
@@ -121,6 +124,12 @@ crate::schema::tables! {
         ifindex: Option<i64> => Keep,
         /// Its name.
         interface: Option<String> => Pseudonym(Interface),
+        /// How it is attached: `native`, `generic` or `offloaded` for XDP; `tcx`, `classifier` or
+        /// `action` for tc; `multi` for a probe whose link can have many points.
+        mode: Option<String> => Keep,
+        /// The sockmap that it is attached to, the map that an iterator walks, or the map that
+        /// holds a struct_ops.
+        map_id: Option<i64> => Keep,
     }
 
     /// The end of a program, a map or an attachment. Exactly one of the ids is set.

@@ -5,9 +5,11 @@
 
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::io;
+use std::mem::offset_of;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::OnceLock;
 
 use libbpf_rs::libbpf_sys as sys;
 
@@ -38,21 +40,22 @@ pub fn ids(kind: Kind) -> io::Result<Vec<u32>> {
     ids_after(kind, 0)
 }
 
-pub fn ids_after(kind: Kind, mut id: u32) -> io::Result<Vec<u32>> {
+pub fn ids_after(kind: Kind, id: u32) -> io::Result<Vec<u32>> {
+    each_id_after(kind, id).collect()
+}
+
+/// Makes one system call for each id, when that id is wanted.
+pub fn each_id_after(kind: Kind, mut id: u32) -> impl Iterator<Item = io::Result<u32>> {
     let next_id = match kind {
         Kind::Program => sys::bpf_prog_get_next_id,
         Kind::Map => sys::bpf_map_get_next_id,
         Kind::Link => sys::bpf_link_get_next_id,
     };
-    let mut ids = Vec::new();
-    loop {
-        // SAFETY: it writes one `u32`.
-        match checked(unsafe { next_id(id, &mut id) }) {
-            Ok(_) => ids.push(id),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(ids),
-            Err(error) => return Err(error),
-        }
-    }
+    // SAFETY: it writes one `u32`.
+    std::iter::from_fn(move || match checked(unsafe { next_id(id, &mut id) }) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+        result => Some(result.map(|_| id)),
+    })
 }
 
 impl Object {
@@ -91,29 +94,35 @@ impl Object {
 
     /// The id in a slot of a prog array or a map of maps, whose values read as 4-byte ids.
     pub fn slot(&self, info: &sys::bpf_map_info, key: &[u8]) -> Option<u32> {
-        assert!(key.len() == info.key_size as usize && info.value_size == 4);
-        let mut id = 0u32;
-        // SAFETY: key and value have the map's sizes.
-        let result = unsafe {
-            sys::bpf_map_lookup_elem(self.0.as_raw_fd(), key.as_ptr().cast(), (&raw mut id).cast())
-        };
-        (result == 0).then_some(id)
+        let mut id = [0; 4];
+        self.look_up(info, key, &mut id).then(|| u32::from_ne_bytes(id))
     }
 
-    /// The keys of a map. One that changes meanwhile may repeat some, so the count is capped.
-    pub fn keys(&self, info: &sys::bpf_map_info) -> Vec<Vec<u8>> {
-        let mut keys: Vec<Vec<u8>> = Vec::new();
-        while keys.len() < info.max_entries as usize {
-            let previous = keys.last().map_or(std::ptr::null(), |key| key.as_ptr().cast());
-            let mut key = vec![0u8; info.key_size as usize];
-            let fd = self.0.as_raw_fd();
-            // SAFETY: both keys have the map's key size.
-            if unsafe { sys::bpf_map_get_next_key(fd, previous, key.as_mut_ptr().cast()) } != 0 {
-                break;
-            }
-            keys.push(key);
-        }
-        keys
+    /// The one value of a struct_ops map, in which each program appears as its id.
+    pub fn struct_ops(&self, info: &sys::bpf_map_info) -> Option<Vec<u8>> {
+        assert!(info.type_ == sys::BPF_MAP_TYPE_STRUCT_OPS);
+        let mut value = vec![0; info.value_size as usize];
+        self.look_up(info, &[0; 4], &mut value).then_some(value)
+    }
+
+    /// Not for a map that has a value for each CPU.
+    fn look_up(&self, info: &sys::bpf_map_info, key: &[u8], value: &mut [u8]) -> bool {
+        assert!(key.len() == info.key_size as usize && value.len() == info.value_size as usize);
+        let (key, value) = (key.as_ptr().cast(), value.as_mut_ptr().cast());
+        // SAFETY: key and value have the map's sizes.
+        unsafe { sys::bpf_map_lookup_elem(self.0.as_raw_fd(), key, value) == 0 }
+    }
+
+    /// The keys of a map. One that changes meanwhile may repeat some without end.
+    pub fn keys(&self, info: &sys::bpf_map_info) -> impl Iterator<Item = Vec<u8>> {
+        let next = |previous: *const u8| {
+            let (fd, mut key) = (self.0.as_raw_fd(), vec![0u8; info.key_size as usize]);
+            // SAFETY: both keys have the map's key size, unless the first is null.
+            let result =
+                unsafe { sys::bpf_map_get_next_key(fd, previous.cast(), key.as_mut_ptr().cast()) };
+            (result == 0).then_some(key)
+        };
+        std::iter::successors(next(std::ptr::null()), move |key| next(key.as_ptr()))
     }
 }
 
@@ -147,8 +156,40 @@ pub fn enable_stats() -> io::Result<OwnedFd> {
     owned(unsafe { sys::bpf_enable_stats(sys::BPF_STATS_RUN_TIME) })
 }
 
-/// The programs attached to a cgroup's descriptor, or to an interface's index.
-pub fn attached(target: c_int, attach_type: u32) -> Vec<u32> {
+/// Whether a program's `recursion_misses` means anything. A kernel that lacks a field leaves it 0,
+/// and says only how much of the struct it knows. It is asked through any program that is loaded.
+pub fn counts_recursion_misses() -> bool {
+    static KNOWN_BYTES: OnceLock<usize> = OnceLock::new();
+    let ask = |id| {
+        let program = Object::open(Kind::Program, id).ok()?;
+        let (mut info, fd) = (sys::bpf_prog_info::default(), program.0.as_raw_fd());
+        let mut bytes = size_of_val(&info) as u32;
+        // SAFETY: the struct has the length given, and no pointers.
+        checked(unsafe { sys::bpf_prog_get_info_by_fd(fd, &mut info, &mut bytes) }).ok()?;
+        Some(KNOWN_BYTES.get_or_init(|| bytes as usize))
+    };
+    let known = KNOWN_BYTES.get();
+    let known =
+        known.or_else(|| each_id_after(Kind::Program, 0).map_while(Result::ok).find_map(ask));
+    known.is_some_and(|&bytes| bytes > offset_of!(sys::bpf_prog_info, recursion_misses))
+}
+
+/// The BTF type of each of a program's functions.
+pub fn function_types((program, info): &(Object, sys::bpf_prog_info)) -> io::Result<Vec<u32>> {
+    let mut functions = vec![sys::bpf_func_info::default(); info.nr_func_info as usize];
+    let mut info = sys::bpf_prog_info {
+        func_info: functions.as_mut_ptr() as u64,
+        nr_func_info: info.nr_func_info,
+        func_info_rec_size: size_of::<sys::bpf_func_info>() as u32,
+        ..Default::default()
+    };
+    // SAFETY: the one buffer has the length given.
+    unsafe { program.fill(&mut info) }?;
+    Ok(functions.iter().map(|function| function.type_id).collect())
+}
+
+/// The programs attached to the descriptor of a cgroup or a sockmap, or to an interface's index.
+pub fn attached(target: c_int, attach_type: u32) -> io::Result<Vec<u32>> {
     // The kernel allows 64 at each of these.
     let mut ids = [0u32; 256];
     let (mut flags, mut count) = (0, ids.len() as u32);
@@ -156,7 +197,14 @@ pub fn attached(target: c_int, attach_type: u32) -> Vec<u32> {
     let result = unsafe {
         sys::bpf_prog_query(target, attach_type, 0, &mut flags, ids.as_mut_ptr(), &mut count)
     };
-    ids.into_iter().take(if result == 0 { count as usize } else { 0 }).collect()
+    match -result {
+        0 => Ok(ids.into_iter().take(count as usize).collect()),
+        // The kernel or the target has no such hook, or the target has just gone.
+        libc::EINVAL | libc::EOPNOTSUPP | libc::EBUSY | libc::ENOENT | libc::ENODEV => {
+            Ok(Vec::new())
+        }
+        error => Err(io::Error::from_raw_os_error(error)),
+    }
 }
 
 /// A program attached through a perf event.

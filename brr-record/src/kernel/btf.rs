@@ -30,16 +30,21 @@ impl BtfCache {
 
     /// The name of a type of the kernel or of a module.
     pub fn kernel_type_name(&mut self, object_id: u32, type_id: u32) -> Option<String> {
+        self.kernel(object_id, type_id)?.type_name(type_id)
+    }
+
+    /// The kernel's own BTF if it has this type, else that of the module `object_id`.
+    pub fn kernel(&mut self, object_id: u32, type_id: u32) -> Option<&Btf> {
         // SAFETY: it takes no arguments.
         let load = || Btf::new(unsafe { sys::btf__load_vmlinux_btf() });
         let vmlinux = self.vmlinux.get_or_insert_with(load).as_ref()?;
-        vmlinux.type_name(type_id).or_else(|| {
-            let base = vmlinux.0.as_ptr();
-            // SAFETY: `base` outlives the result; see the order of the fields.
-            let load =
-                || Btf::new(unsafe { sys::btf__load_from_kernel_by_id_split(object_id, base) });
-            self.by_id.entry(object_id).or_insert_with(load).as_ref()?.type_name(type_id)
-        })
+        if vmlinux.type_of(type_id).is_some() {
+            return Some(vmlinux);
+        }
+        let base = vmlinux.0.as_ptr();
+        // SAFETY: `base` outlives the result; see the order of the fields.
+        let load = || Btf::new(unsafe { sys::btf__load_from_kernel_by_id_split(object_id, base) });
+        self.by_id.entry(object_id).or_insert_with(load).as_ref()
     }
 }
 
@@ -78,6 +83,22 @@ impl Btf {
                 count,
             )
         }
+    }
+
+    /// The name, type and byte offset of each member of a struct.
+    pub fn members(&self, id: u32) -> impl Iterator<Item = (String, u32, usize)> {
+        // The top byte of an offset can be the width of a bit field.
+        self.entries(id, sys::BTF_KIND_STRUCT).iter().map(|&[name, type_id, offset]| {
+            (self.string(name).unwrap_or_default(), type_id, (offset & 0xff_ffff) as usize / 8)
+        })
+    }
+
+    /// Whether a type is a pointer, under whatever name.
+    pub fn is_pointer(&self, id: u32) -> bool {
+        // SAFETY: libbpf checks the id.
+        let resolved = unsafe { sys::btf__resolve_type(self.0.as_ptr(), id) };
+        let head = u32::try_from(resolved).ok().and_then(|id| self.type_of(id));
+        head.is_some_and(|head| head.info >> 24 & 0x1f == sys::BTF_KIND_PTR)
     }
 
     /// What a variable or a pointer refers to.

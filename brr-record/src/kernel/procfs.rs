@@ -63,22 +63,19 @@ pub fn mounts(filesystem: &str) -> Vec<PathBuf> {
     listing.lines().filter_map(mount_point).collect()
 }
 
-/// Calls `each` on everything below a folder, without following symbolic links.
-pub fn walk(folder: &Path, each: &mut impl FnMut(&Path, std::fs::FileType)) {
-    let mut folders = vec![folder.to_path_buf()];
-    while let Some(folder) = folders.pop() {
-        for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
-            let Ok(kind) = entry.file_type() else { continue };
-            each(&entry.path(), kind);
-            if kind.is_dir() {
-                folders.push(entry.path());
-            }
-        }
-    }
-}
-
 /// A size from `/proc/self/status`, such as `VmRSS`.
 pub fn own_memory_bytes(key: &str) -> Option<i64> {
     let status = text("/proc/self/status")?;
     Some(field(&status, key)?.strip_suffix(" kB")?.parse::<i64>().ok()? * 1024)
+}
+
+/// The thread through which `/proc` shows a process's memory, files and root. That is its first,
+/// unless that one has exited and left the others running.
+pub fn live_thread(pid: u32) -> u32 {
+    let is_live = |tid: &u32| {
+        let stat = text(format!("/proc/{tid}/stat")).unwrap_or_default();
+        stat.rsplit_once(") ").is_some_and(|(_, state)| !state.starts_with(['Z', 'X']))
+    };
+    let others = || numbered(format!("/proc/{pid}/task")).find(is_live);
+    Some(pid).filter(is_live).or_else(others).unwrap_or(pid)
 }

@@ -59,7 +59,7 @@ impl Capture {
         // Notices come first, so that no program falls between them and the scan.
         let online = cpus::online()?;
         let budget_cpus = args.budget * online.len() as f64;
-        let attachments = Attachments::start(waiter.clone())?;
+        let attachments = Attachments::start(budget_cpus, waiter.clone())?;
         let watcher = Watcher::start(&online, budget_cpus, waiter.clone(), attachments.on_load())?;
         let mut tally =
             Tally::new(Symbols::new(Kallsyms::read()?), Stacks::new(args.keep_all), &scope.pids);

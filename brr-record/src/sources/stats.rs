@@ -125,7 +125,7 @@ impl Stats {
                     prog_id: id.into(),
                     runs,
                     run_ns,
-                    recursion_misses,
+                    recursion_misses: bpf::counts_recursion_misses().then_some(recursion_misses),
                 }
             }));
         }

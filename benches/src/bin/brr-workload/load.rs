@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, AsRawFd};
 
 use anyhow::{Context, Result, ensure};
 use libbpf_rs::{
-    Link, MapCore, Object, ObjectBuilder, OpenObject, Program, ProgramType, libbpf_sys,
+    Link, MapCore, MapType, Object, ObjectBuilder, OpenObject, Program, ProgramType, libbpf_sys,
 };
 use serde_json::{Map, Value, json};
 
@@ -43,14 +43,14 @@ impl Loaded {
             globals::set(&mut open, "flows", subjects.flows.into())?;
         }
         configure(&mut open, subjects, target)?;
-        let object = open.load().with_context(|| format!("loading {name}"))?;
+        let mut object = open.load().with_context(|| format!("loading {name}"))?;
         for map in object.maps() {
             let mut wanted = subjects.fill.iter().map(String::as_str).chain(usual_fill.to_vec());
             if wanted.any(|name| map.name() == name) {
                 fill::fill(&map).with_context(|| format!("filling {:?}", map.name()))?;
             }
         }
-        let loaded = Self { links: attach(&object, subjects)?, object, stem: stem.into() };
+        let loaded = Self { links: attach(&mut object, subjects)?, object, stem: stem.into() };
         loaded.announce(name)?;
         Ok(loaded)
     }
@@ -172,7 +172,7 @@ fn configure(
     Ok(())
 }
 
-fn attach(object: &Object, subjects: &Subjects) -> Result<Vec<Link>> {
+fn attach(object: &mut Object, subjects: &Subjects) -> Result<Vec<Link>> {
     let mut links = Vec::new();
     for program in object.progs_mut().filter(|program| program.autoload()) {
         let section = text(program.section());
@@ -181,6 +181,7 @@ fn attach(object: &Object, subjects: &Subjects) -> Result<Vec<Link>> {
                 program.attach_cgroup(File::open(cgroup)?.as_raw_fd())
             }
             (None, _) => continue,
+            _ if section.starts_with("struct_ops") => continue,
             _ if section.starts_with("cgroup") || takes_packets(&program) => continue,
             _ => {
                 if program.prog_type() == ProgramType::Tracepoint {
@@ -190,6 +191,9 @@ fn attach(object: &Object, subjects: &Subjects) -> Result<Vec<Link>> {
             }
         };
         links.push(link.with_context(|| format!("attaching to {section}"))?);
+    }
+    for mut map in object.maps_mut().filter(|map| map.map_type() == MapType::StructOps) {
+        links.push(map.attach_struct_ops().context("registering a struct_ops")?);
     }
     Ok(links)
 }

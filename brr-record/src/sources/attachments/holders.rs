@@ -1,11 +1,12 @@
 //! Who holds programs, by descriptor or by pin, and what is attached through perf events.
 
 use std::os::fd::AsFd;
+use std::path::PathBuf;
 
 use brr_format::tables::Owner;
 use libbpf_rs::libbpf_sys as sys;
 
-use super::{Attachment, links};
+use super::{Attachment, Deadline, probes, tree};
 use crate::kernel::{bpf, procfs};
 
 /// What one process holds.
@@ -15,17 +16,29 @@ pub struct Held {
     pub attachments: Vec<Attachment>,
 }
 
-pub fn of_process(pid: u32) -> Held {
+pub fn owner(prog_id: i64, pid: u32) -> Owner {
+    let (relation, process) = ("holder".into(), procfs::thread_name(pid));
+    Owner { prog_id, relation, pid: Some(pid.into()), process, path: None }
+}
+
+pub fn of_process(pid: u32, deadline: Deadline) -> Held {
     let mut held = Held::default();
     let mut programs = Vec::new();
-    for fd in procfs::numbered(format!("/proc/{pid}/fd")).map(|fd| fd as i32) {
-        let Ok(target) = std::fs::read_link(format!("/proc/{pid}/fd/{fd}")) else { continue };
+    let descriptors = |tid| procfs::numbered(format!("/proc/{tid}/fd")).peekable();
+    let (mut tid, mut fds) = (pid, descriptors(pid));
+    // A main thread that has exited shows no descriptors, though the other threads have them.
+    if fds.peek().is_none() {
+        tid = procfs::live_thread(pid);
+        fds = if tid == pid { fds } else { descriptors(tid) };
+    }
+    for fd in deadline.limit(fds).map(|fd| fd as i32) {
+        let Ok(target) = std::fs::read_link(format!("/proc/{tid}/fd/{fd}")) else { continue };
         match target.to_str().and_then(|target| target.strip_prefix("anon_inode:")) {
             Some("bpf-prog" | "bpf_link" | "bpf-link") => {
-                programs.extend(procfs::fd_number(pid, fd, "prog_id").filter(|&id| id != 0));
+                programs.extend(procfs::fd_number(tid, fd, "prog_id").filter(|&id| id != 0));
             }
             Some("[perf_event]") => {
-                let Some(found) = bpf::perf_attachment(pid, fd) else { continue };
+                let Some(found) = bpf::perf_attachment(tid, fd) else { continue };
                 let hook_type = match found.kind {
                     sys::BPF_FD_TYPE_TRACEPOINT => "tracepoint",
                     sys::BPF_FD_TYPE_KPROBE => "kprobe",
@@ -35,7 +48,7 @@ pub fn of_process(pid: u32) -> Held {
                     _ => continue,
                 };
                 programs.push(found.prog_id.into());
-                held.attachments.push(links::probe(
+                held.attachments.push(probes::probe(
                     found.prog_id,
                     hook_type,
                     found.name,
@@ -47,32 +60,25 @@ pub fn of_process(pid: u32) -> Held {
     }
     programs.sort_unstable();
     programs.dedup();
-    let process = programs.first().and_then(|_| procfs::thread_name(pid));
-    held.owners.extend(programs.into_iter().map(|prog_id| Owner {
-        prog_id: prog_id as i64,
-        relation: "holder".into(),
-        pid: Some(pid.into()),
-        process: process.clone(),
-        path: None,
-    }));
+    if let Some(first) = programs.first().map(|&id| owner(id as i64, pid)) {
+        held.owners
+            .extend(programs.iter().map(|&id| Owner { prog_id: id as i64, ..first.clone() }));
+    }
     held
 }
 
 /// The programs and links pinned in any mounted bpffs.
-pub fn pins() -> Vec<Owner> {
-    let mut owners = Vec::new();
-    for mount in procfs::mounts("bpf") {
-        procfs::walk(&mount, &mut |path, kind| {
-            let object = kind.is_file().then(|| bpf::Object::pinned(path).ok()).flatten();
-            let prog_id =
-                object.and_then(|object| procfs::own_fd_number(object.as_fd(), "prog_id"));
-            owners.extend(prog_id.map(|prog_id| Owner {
-                prog_id: prog_id as i64,
-                relation: "pin".into(),
-                path: Some(path.to_string_lossy().into_owned()),
-                ..Owner::default()
-            }));
-        });
-    }
-    owners
+pub fn pins(deadline: Deadline) -> Vec<Owner> {
+    let mounts = procfs::mounts("bpf");
+    let entries = mounts.iter().flat_map(|at| tree::walk(at, libc::BPF_FS_MAGIC as u32, deadline));
+    let owner = |(path, _): (PathBuf, _)| {
+        let object = bpf::Object::pinned(&path).ok()?;
+        Some(Owner {
+            prog_id: procfs::own_fd_number(object.as_fd(), "prog_id").filter(|&id| id != 0)? as i64,
+            relation: "pin".into(),
+            path: Some(path.to_string_lossy().into_owned()),
+            ..Owner::default()
+        })
+    };
+    entries.filter(|(_, kind)| kind.is_file()).filter_map(owner).collect()
 }

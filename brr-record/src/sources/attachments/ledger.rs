@@ -4,7 +4,7 @@ use brr_format::Rows;
 use brr_format::tables::{Link, Map, MapSlot, Owner, Unload};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Snapshot;
+use super::Report;
 use crate::kernel::clock;
 
 /// A map is remembered for this long after it was missed, since a program that used it may be
@@ -20,6 +20,8 @@ pub struct Ledger {
     owners: FxHashSet<Owner>,
     maps: FxHashMap<i64, Life>,
     slots: FxHashMap<(i64, i64), MapSlot>,
+    /// The programs that the last report named and the file lacked.
+    left_out: FxHashSet<i64>,
 }
 
 #[derive(Clone, Copy)]
@@ -36,21 +38,24 @@ impl Ledger {
         });
     }
 
-    /// `time_ns` is when the survey began. What names a program that the file lacks is left out.
-    pub fn apply(
-        &mut self,
-        snapshot: &Snapshot,
-        time_ns: i64,
-        known: impl Fn(i64) -> bool,
-        rows: &mut Rows,
-    ) {
+    pub fn left_out(&self) -> impl Iterator<Item = i64> {
+        self.left_out.iter().copied()
+    }
+
+    /// What names a program that the file lacks is left out.
+    pub fn apply(&mut self, report: &Report, known: impl Fn(i64) -> bool, rows: &mut Rows) {
+        let (snapshot, time_ns) = (&report.snapshot, report.time_ns);
+        let named = (snapshot.links.iter().map(|link| link.prog_id))
+            .chain(snapshot.owners.iter().map(|owner| owner.prog_id))
+            .chain(snapshot.slots.iter().filter_map(|slot| slot.prog_id));
+        self.left_out = named.filter(|&id| !known(id)).collect();
         self.apply_links(
             snapshot.links.iter().filter(|link| known(link.prog_id)),
             time_ns,
             &known,
             rows,
         );
-        self.apply_maps(&snapshot.maps, time_ns, rows);
+        self.apply_maps(report, rows);
         self.apply_slots(&snapshot.slots, time_ns, &known, rows);
         self.owners.retain(|owner| known(owner.prog_id));
         let new = |owner: &&Owner| known(owner.prog_id) && self.owners.insert((*owner).clone());
@@ -82,11 +87,13 @@ impl Ledger {
         rows.of().extend(before.into_values().map(gone));
     }
 
-    fn apply_maps(&mut self, maps: &[Map], time_ns: i64, rows: &mut Rows) {
-        maps.iter().for_each(|map| self.add_map(map, time_ns, rows));
+    fn apply_maps(&mut self, report: &Report, rows: &mut Rows) {
+        let Report { snapshot, time_ns, listed_ns } = report;
+        let time_ns = *time_ns;
+        snapshot.maps.iter().for_each(|map| self.add_map(map, time_ns, rows));
         self.maps.retain(|&id, life| match *life {
             Life::SeenAt(seen_ns) => {
-                if seen_ns < time_ns && maps.binary_search_by_key(&id, |map| map.map_id).is_err() {
+                if seen_ns < *listed_ns && snapshot.map_ids.binary_search(&(id as u32)).is_err() {
                     rows.push(Unload { time_ns, map_id: Some(id), ..Unload::default() });
                     *life = Life::MissedAt(time_ns);
                 }
@@ -122,21 +129,31 @@ impl Ledger {
 
 #[cfg(test)]
 mod tests {
+    use super::super::Snapshot;
     use super::*;
+
+    fn report(time_ns: i64, snapshot: &Snapshot) -> Report {
+        Report { snapshot: snapshot.clone().into(), time_ns, listed_ns: time_ns }
+    }
 
     #[test]
     fn only_changes_become_rows() {
         let link = |prog_id| Link { prog_id, hook_type: "xdp".into(), ..Link::default() };
         let slot = |prog_id| MapSlot { map_id: 9, prog_id: Some(prog_id), ..MapSlot::default() };
         let maps = vec![Map { map_id: 9, ..Map::default() }];
-        let first =
-            Snapshot { links: vec![link(1), link(7)], slots: vec![slot(1)], maps, owners: vec![] };
+        let first = Snapshot {
+            links: vec![link(1), link(7)],
+            slots: vec![slot(1)],
+            maps,
+            map_ids: vec![9],
+            ..Snapshot::default()
+        };
         let second = Snapshot { links: vec![link(2)], slots: vec![slot(2)], ..first.clone() };
         let (mut ledger, mut rows) = (Ledger::default(), Rows::default());
         for (time_ns, snapshot) in
             [(10, &first), (20, &first), (30, &second), (40, &Snapshot::default())]
         {
-            ledger.apply(snapshot, time_ns, |prog_id| prog_id != 7, &mut rows);
+            ledger.apply(&report(time_ns, snapshot), |prog_id| prog_id != 7, &mut rows);
         }
         let links: Vec<_> =
             rows.of::<Link>().iter().map(|l| (l.time_ns, l.attachment_id, l.prog_id)).collect();
@@ -146,5 +163,16 @@ mod tests {
         let ends: Vec<_> =
             rows.of::<Unload>().iter().map(|u| (u.time_ns, u.attachment_id, u.map_id)).collect();
         assert_eq!(ends, [(30, Some(1), None), (40, Some(2), None), (40, None, Some(9))]);
+    }
+
+    #[test]
+    fn a_map_that_is_listed_but_not_yet_read_has_not_gone() {
+        let (mut ledger, mut rows) = (Ledger::default(), Rows::default());
+        ledger.add_map(&Map { map_id: 9, ..Map::default() }, 10, &mut rows);
+        let listed = Snapshot { map_ids: vec![9], ..Snapshot::default() };
+        ledger.apply(&report(20, &listed), |_| true, &mut rows);
+        let listed_before_it_came = Report { listed_ns: 5, ..report(30, &Snapshot::default()) };
+        ledger.apply(&listed_before_it_came, |_| true, &mut rows);
+        assert!(rows.of::<Unload>().is_empty());
     }
 }

@@ -1,62 +1,77 @@
-//! All maps of the host, and the slots of those that hold programs or other maps.
+//! All maps of the host. They are listed at each survey, and read a slice of time at a time.
 
 use std::collections::BTreeMap;
-use std::hash::{BuildHasher, RandomState};
 
-use brr_format::tables::{Map, MapSlot};
+use brr_format::tables::Map;
 
+use super::control::Deadline;
+use super::slots::Slots;
 use crate::kernel::bpf::{self, Kind};
 use crate::kernel::btf::BtfCache;
+use crate::kernel::clock::{self, MILLISECOND};
 use crate::sources::programs::map_row;
 
-/// Each slot takes a system call. Larger arrays are read this far.
-const MOST_SLOTS: u32 = 1 << 17;
+/// The longest that reading maps keeps a survey waiting.
+const SLICE_NS: i64 = 100 * MILLISECOND;
 
 #[derive(Default)]
 pub struct Maps {
-    pub all: BTreeMap<u32, Map>,
-    /// Their times are left at 0.
-    pub slots: Vec<MapSlot>,
-    /// Keys can be addresses or other secrets, so a slot is known by a salted hash of its key.
-    salt: RandomState,
+    /// Rising.
+    pub ids: Vec<u32>,
+    /// When the listing of `ids` began; 0 until one is complete.
+    pub listed_ns: i64,
+    pub rows: BTreeMap<u32, Map>,
+    pub slots: Slots,
+    /// The next to be read is last.
+    unread: Vec<u32>,
 }
 
 impl Maps {
-    pub fn refresh(&mut self) {
-        let Ok(ids) = bpf::ids(Kind::Map) else { return };
-        self.all.retain(|id, _| ids.binary_search(id).is_ok());
-        let mut btf = BtfCache::default();
-        for id in ids {
-            if !self.all.contains_key(&id)
-                && let Ok(map) = bpf::map(id)
-            {
-                // Only a name that may have been cut is worth reading the BTF for.
-                let cut = map.1.name[14] != 0;
-                self.all.insert(id, map_row(&map, btf.get(if cut { map.1.btf_id } else { 0 })));
-            }
-        }
-        self.slots = self.all.values().flat_map(|map| self.slots_of(map)).collect();
+    pub fn list(&mut self, last: bool, deadline: Deadline) {
+        let began_ns = clock::now_ns();
+        let ids: Result<Vec<u32>, _> = deadline.limit(bpf::each_id_after(Kind::Map, 0)).collect();
+        let Some(ids) = ids.ok().filter(|_| !deadline.has_passed()) else { return };
+        self.rows.retain(|id, _| ids.binary_search(id).is_ok());
+        self.slots.plan(|id| self.rows.contains_key(&id), last);
+        self.unread = ids.iter().rev().copied().filter(|id| !self.rows.contains_key(id)).collect();
+        (self.ids, self.listed_ns) = (ids, began_ns);
     }
 
-    fn slots_of(&self, row: &Map) -> Vec<MapSlot> {
-        let map_type = row.map_type.as_str();
-        let holds_ids = matches!(map_type, "prog_array" | "array_of_maps" | "hash_of_maps");
-        let opened = (holds_ids && row.value_bytes == 4).then(|| bpf::map(row.map_id as u32).ok());
-        let Some((map, info)) = opened.flatten() else { return Vec::new() };
-        let read = |slot: i64, key: &[u8]| {
-            let id = i64::from(map.slot(&info, key)?);
-            let (prog_id, inner_map_id) =
-                if map_type == "prog_array" { (Some(id), None) } else { (None, Some(id)) };
-            Some(MapSlot { time_ns: 0, map_id: row.map_id, slot, prog_id, inner_map_id })
-        };
-        if map_type == "hash_of_maps" {
-            let keys = map.keys(&info);
-            keys.iter()
-                .filter_map(|key| read((self.salt.hash_one(key) >> 16) as i64, key))
-                .collect()
-        } else {
-            let indexes = 0..info.max_entries.min(MOST_SLOTS);
-            indexes.filter_map(|index| read(index.into(), &index.to_ne_bytes())).collect()
+    pub fn has_backlog(&self) -> bool {
+        !self.unread.is_empty() || self.slots.has_backlog()
+    }
+
+    /// Does one slice of the backlog. Slots have their turn even while many maps wait.
+    pub fn catch_up(&mut self, deadline: Deadline) {
+        let (slice, mut btf) = (deadline.within(SLICE_NS), BtfCache::default());
+        while !slice.has_passed()
+            && let Some(id) = self.unread.pop()
+        {
+            let Ok(map) = bpf::map(id) else { continue };
+            // Only a name that may have been cut is worth reading the BTF for.
+            let cut = map.1.name[14] != 0;
+            self.rows.insert(id, map_row(&map, btf.get(if cut { map.1.btf_id } else { 0 })));
+            self.slots.add(&map.1);
         }
+        self.slots.catch_up(deadline.within(SLICE_NS));
+    }
+
+    pub fn of_types(&self, types: &[&str]) -> impl Iterator<Item = u32> {
+        self.rows.iter().filter(|(_, map)| types.contains(&&*map.map_type)).map(|(&id, _)| id)
+    }
+
+    /// What has not been read even once.
+    pub fn unread(&self) -> impl Iterator<Item = String> {
+        let maps = match (self.listed_ns, self.unread.len()) {
+            (0, _) => Some("the maps that no program uses".into()),
+            (_, 0) => None,
+            (_, unread) => Some(format!("{unread} of {} maps", self.ids.len())),
+        };
+        let slots = match self.slots.unread() {
+            0 => None,
+            1 => Some("all the slots of 1 map".into()),
+            maps => Some(format!("all the slots of {maps} maps")),
+        };
+        maps.into_iter().chain(slots)
     }
 }

@@ -1,182 +1,177 @@
 //! Attachments, owners, maps and slots. The kernel announces none of them, and finding them can
 //! take long on a large host, so a thread of its own surveys them.
 
+mod attachment;
 mod binaries;
+mod cgroups;
+mod control;
 mod holders;
 mod ledger;
 mod links;
 mod maps;
+mod networks;
 mod pace;
 mod places;
+mod probes;
+mod routes;
+mod slots;
+mod sockets;
+mod struct_ops;
 mod survey;
+mod tree;
+mod worker;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
 use anyhow::Result;
 use brr_format::Rows;
-use brr_format::tables::{Link, Map, MapSlot, Owner};
+use brr_format::tables::{Adjustment, Link, Map, MapSlot, Owner};
 use rustc_hash::FxHashSet;
 
+use self::attachment::Attachment;
+use self::control::{Control, Deadline};
 use self::ledger::Ledger;
-use self::pace::Pace;
-use self::survey::Survey;
 use super::programs::Programs;
-use crate::kernel::clock;
+use crate::kernel::clock::{self, MILLISECOND};
 use crate::kernel::waiter::Waiter;
 
-/// A row of `links` in the making.
-#[derive(Clone)]
-struct Attachment {
-    row: Link,
-    cgroup_id: u64,
-}
+/// At the end the survey thread has this long to look, and then this long to say what it found.
+const LAST_LOOK_NS: i64 = 900 * MILLISECOND;
+const LAST_REPORT_NS: i64 = 300 * MILLISECOND;
 
-impl Attachment {
-    fn new(prog_id: u32, hook_type: &str) -> Self {
-        let row = Link { prog_id: prog_id.into(), hook_type: hook_type.into(), ..Link::default() };
-        Self { row, cgroup_id: 0 }
-    }
-
-    /// Whether this link, by itself, says less than its attach point would.
-    fn is_vague(&self) -> bool {
-        matches!(self.row.hook_type.as_str(), "perf_event" | "xdp" | "tc" | "cgroup")
-    }
-
-    /// Whether this link can be what was `found` at an attach point of the same program.
-    fn may_be(&self, found: &Self) -> bool {
-        let (link, place) = (&self.row, &found.row);
-        link.hook_type == "perf_event"
-            || (&link.hook_type, &link.target, link.ifindex, link.file_offset, self.cgroup_id)
-                == (
-                    &place.hook_type,
-                    &place.target,
-                    place.ifindex,
-                    place.file_offset,
-                    found.cgroup_id,
-                )
-    }
-}
-
-/// What one survey found.
+/// What is known of the host at one time.
 #[derive(Clone, Default, PartialEq)]
 pub struct Snapshot {
     links: Vec<Link>,
     owners: Vec<Owner>,
-    /// By id.
+    /// Of all maps, rising.
+    map_ids: Vec<u32>,
+    /// Those of them that have been read.
     maps: Vec<Map>,
     slots: Vec<MapSlot>,
+    /// What the kernel would not tell, as sentences that name nothing of the host.
+    faults: BTreeSet<String>,
+    /// What there has been no time to read even once.
+    unread: Vec<String>,
 }
 
-enum Request {
-    Loaded { pid: u32 },
-    Finish,
+#[derive(Clone, Default)]
+struct Report {
+    snapshot: Arc<Snapshot>,
+    time_ns: i64,
+    /// When the listing of `map_ids` began.
+    listed_ns: i64,
 }
 
 pub struct Attachments {
-    requests: SyncSender<Request>,
-    snapshots: Receiver<(i64, Arc<Snapshot>)>,
+    control: Arc<Control>,
+    reports: Receiver<Report>,
     /// Received, and waiting for their programs to be described.
-    pending: Vec<(i64, Arc<Snapshot>)>,
-    latest: Arc<Snapshot>,
+    pending: Vec<Report>,
+    latest: Report,
     ledger: Ledger,
+    /// What the user has been told is missing, and whether the current file says so.
+    gaps: Vec<(String, bool)>,
 }
 
 impl Attachments {
-    /// `session` is woken for each snapshot that differs from the last.
-    pub fn start(session: Arc<Waiter>) -> Result<Self> {
-        let (requests, inbox) = mpsc::sync_channel(1024);
-        let (outbox, snapshots) = mpsc::sync_channel(4);
-        let work = move || keep_surveying(&inbox, &outbox, &session);
+    /// Surveys take a part of the recorder's whole budget, `budget_cpus`. `session` is woken for
+    /// each snapshot that differs from the last.
+    pub fn start(budget_cpus: f64, session: Arc<Waiter>) -> Result<Self> {
+        let control = Arc::new(Control::default());
+        let ((outbox, reports), shared) = (mpsc::sync_channel(4), control.clone());
+        let work = move || worker::keep_surveying(budget_cpus, &shared, &outbox, &session);
         std::thread::Builder::new().name("brr-survey".into()).spawn(work)?;
+        let unread = vec!["attachments, owners, maps and slots".into()];
+        let snapshot = Arc::new(Snapshot { unread, ..Snapshot::default() });
         Ok(Self {
-            requests,
-            snapshots,
+            control,
+            reports,
             pending: Vec::new(),
-            latest: Arc::default(),
+            latest: Report { snapshot, ..Report::default() },
             ledger: Ledger::default(),
+            gaps: Vec::new(),
         })
     }
 
     /// To be called with each process that loads a program.
     pub fn on_load(&self) -> impl Fn(u32) + Send + Sync + use<> {
-        let requests = self.requests.clone();
-        move |pid| _ = requests.try_send(Request::Loaded { pid })
+        let control = self.control.clone();
+        move |pid| control.loaded(pid)
     }
 
     /// Takes in the surveys done so far. Every program that they name was loaded before now.
+    /// Loads must be watched for by the first call, since a survey may then load a program.
     pub fn listen(&mut self) {
-        self.pending.extend(self.snapshots.try_iter());
+        self.control.allow_loading();
+        self.pending.extend(self.reports.try_iter());
     }
 
-    /// Waits for one last survey.
+    /// Waits for one last survey, for little over a second at most. What that has no time for
+    /// stays as it was last seen.
     pub fn finish(&mut self) {
-        while let Err(mpsc::TrySendError::Full(_)) = self.requests.try_send(Request::Finish) {
-            self.pending.extend(self.snapshots.recv_timeout(Duration::from_millis(10)));
+        let cutoff_ns = clock::now_ns() + LAST_LOOK_NS;
+        self.control.finish_by(cutoff_ns);
+        // The thread may be waiting for a lock of the kernel's, and is then left behind.
+        let left_ns = || (cutoff_ns + LAST_REPORT_NS - clock::now_ns()).max(0) as u64;
+        while let Ok(report) = self.reports.recv_timeout(Duration::from_nanos(left_ns())) {
+            self.pending.push(report);
         }
-        self.pending.extend(self.snapshots.iter());
+        let unread = self.pending.last().unwrap_or(&self.latest).snapshot.unread.join(", or ");
+        if !unread.is_empty() {
+            self.warn(&format!(
+                "the recording ended before there was time to read {unread}; \
+                 a longer one would have them"
+            ));
+        }
     }
 
     /// `programs` must have caught up with the last [`Attachments::listen`].
     pub fn add_rows(&mut self, programs: &mut Programs, rows: &mut Rows) {
+        let now_ns = clock::now_ns();
         for map in programs.maps.drain(..) {
-            self.ledger.add_map(&map, clock::now_ns(), rows);
+            self.ledger.add_map(&map, now_ns, rows);
         }
-        for (time_ns, snapshot) in self.pending.drain(..) {
-            self.ledger.apply(&snapshot, time_ns, |id| programs.is_known(id), rows);
-            self.latest = snapshot;
+        if self.pending.is_empty() && self.ledger.left_out().any(|id| programs.is_known(id)) {
+            self.pending.push(self.latest.clone());
+        }
+        for report in std::mem::take(&mut self.pending) {
+            self.ledger.apply(&report, |id| programs.is_known(id), rows);
+            report.snapshot.faults.iter().for_each(|fault| self.warn(fault));
+            self.latest = report;
+        }
+        for (reason, is_written) in self.gaps.iter_mut().filter(|gap| !gap.1) {
+            let (setting, value) = ("survey".into(), "incomplete".into());
+            rows.push(Adjustment { time_ns: now_ns, setting, value, reason: reason.clone() });
+            *is_written = true;
         }
     }
 
     pub fn new_file(&mut self, now_ns: i64) {
         self.ledger = Ledger::default();
-        self.pending.insert(0, (now_ns, self.latest.clone()));
+        self.gaps.iter_mut().for_each(|gap| gap.1 = false);
+        self.pending.insert(0, Report { time_ns: now_ns, ..self.latest.clone() });
+    }
+
+    fn warn(&mut self, reason: &str) {
+        if self.gaps.iter().all(|gap| gap.0 != reason) {
+            say!("warning: {reason}");
+            self.gaps.push((reason.into(), false));
+        }
+    }
+}
+
+impl Drop for Attachments {
+    fn drop(&mut self) {
+        self.control.finish_by(i64::MIN);
     }
 }
 
 /// The programs that our own process holds. Call it before anything opens others' programs.
 pub fn own_programs() -> FxHashSet<u32> {
-    holders::of_process(std::process::id())
-        .owners
-        .iter()
-        .map(|owner| owner.prog_id as u32)
-        .collect()
-}
-
-fn keep_surveying(
-    inbox: &Receiver<Request>,
-    outbox: &SyncSender<(i64, Arc<Snapshot>)>,
-    session: &Waiter,
-) {
-    let (mut survey, mut pace) = (Survey::default(), Pace::new(clock::now_ns()));
-    let (mut loaders, mut last, mut finishing) = (Vec::new(), None, false);
-    while !finishing {
-        let pause_ns = (pace.due_ns() - clock::now_ns()).clamp(0, clock::SECOND);
-        let first = inbox.recv_timeout(Duration::from_nanos(pause_ns as u64));
-        finishing = matches!(first, Err(mpsc::RecvTimeoutError::Disconnected));
-        if first.is_err() && pause_ns == clock::SECOND && survey.links_changed() {
-            pace.news(clock::now_ns());
-        }
-        for request in first.into_iter().chain(inbox.try_iter()) {
-            match request {
-                Request::Finish => finishing = true,
-                Request::Loaded { pid } => {
-                    loaders.push(pid);
-                    pace.news(clock::now_ns());
-                }
-            }
-        }
-        let (began_ns, cpu_ns) = (clock::now_ns(), clock::thread_cpu_ns());
-        if began_ns < pace.due_ns() && !finishing {
-            continue;
-        }
-        let thorough = pace.is_thorough(began_ns);
-        let snapshot = Arc::new(survey.run(thorough, &std::mem::take(&mut loaders)));
-        pace.surveyed(thorough, clock::thread_cpu_ns() - cpu_ns, clock::now_ns());
-        if last.replace(snapshot.clone()).is_none_or(|last| last != snapshot) {
-            finishing |= outbox.send((began_ns, snapshot)).is_err();
-            session.wake();
-        }
-    }
+    let held = holders::of_process(std::process::id(), Deadline::never());
+    held.owners.iter().map(|owner| owner.prog_id as u32).collect()
 }

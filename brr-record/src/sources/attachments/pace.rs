@@ -6,53 +6,145 @@ use crate::kernel::clock::{MILLISECOND, SECOND};
 /// that grow from the first of these to the last.
 const FIRST_FOLLOW_UP_NS: i64 = 2 * MILLISECOND;
 const LAST_FOLLOW_UP_NS: i64 = 2 * SECOND;
-/// Without news, surveys take at most one part in this many of one CPU.
+/// Without news, each kind of work takes at most one part in this many of one CPU.
 const ROUTINE_SHARE: i64 = 4000;
-/// With news, they take this share, after a burst of at most this much.
-const NEWS_SHARE: i64 = 100;
-const BURST_NS: i64 = 300 * MILLISECOND;
+/// With news, all of it takes this part of the budget, and at most this part of one CPU.
+const BUDGET_PART: f64 = 0.25;
+const MOST_CPUS: f64 = 0.01;
+/// After a quiet time, what that allows in this long may be spent at once.
+const BURST_NS: i64 = 30 * SECOND;
+/// A [`Gate`] opens for news once a second, after a burst of this many times.
+const GATE_BURST: i64 = 60;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Work {
+    /// A thorough one looks at every process and every attach point.
+    Survey { thorough: bool },
+    /// Some of the maps and slots that surveys left for later.
+    Backlog,
+    /// Whether links came or went.
+    Glance,
+}
 
 pub struct Pace {
+    /// What work may take while there is news.
+    cpus: f64,
+    /// When the last work ended.
+    worked_ns: i64,
     thorough_due_ns: i64,
     routine_due_ns: i64,
-    /// The next follow-up, and the pause after it.
-    follow_up: Option<(i64, i64)>,
-    /// When the cost of the surveys so far will have been earned at `NEWS_SHARE`.
-    paid_ns: i64,
+    glance_due_ns: i64,
+    follow_up_due_ns: i64,
+    /// The pause after the next survey, while news is fresh.
+    follow_up_ns: Option<i64>,
+    /// From when on the work so far has been paid for, but for a burst.
+    affordable_ns: i64,
+    /// Reading for the first time what the host had at the start is not held back.
+    is_starting: bool,
 }
 
 impl Pace {
-    pub fn new(now_ns: i64) -> Self {
-        Self { thorough_due_ns: now_ns, routine_due_ns: now_ns, follow_up: None, paid_ns: now_ns }
+    pub fn new(budget_cpus: f64, now_ns: i64) -> Self {
+        Self {
+            cpus: (budget_cpus * BUDGET_PART).clamp(1.0 / ROUTINE_SHARE as f64, MOST_CPUS),
+            worked_ns: now_ns,
+            thorough_due_ns: i64::MIN,
+            routine_due_ns: now_ns,
+            glance_due_ns: now_ns + SECOND,
+            follow_up_due_ns: i64::MAX,
+            follow_up_ns: None,
+            affordable_ns: i64::MIN,
+            is_starting: true,
+        }
     }
 
-    pub fn news(&mut self, now_ns: i64) {
-        self.follow_up = Some((now_ns, FIRST_FOLLOW_UP_NS));
+    /// The survey under way answers news.
+    pub fn news(&mut self) {
+        self.follow_up_ns = Some(FIRST_FOLLOW_UP_NS);
     }
 
-    pub fn due_ns(&self) -> i64 {
-        let affordable_ns = self.paid_ns - BURST_NS * NEWS_SHARE;
-        let follow_up = self.follow_up.map_or(i64::MAX, |(due_ns, _)| due_ns.max(affordable_ns));
-        follow_up.min(self.routine_due_ns).min(self.thorough_due_ns)
+    /// The survey under way came too early for something.
+    pub fn look_again(&mut self) {
+        self.follow_up_ns.get_or_insert(50 * MILLISECOND);
+    }
+
+    /// What to do next, and when.
+    pub fn next(&self, has_news: bool, has_backlog: bool) -> (i64, Work) {
+        let survey = Work::Survey { thorough: false };
+        let news_ns = if has_news { i64::MIN } else { self.follow_up_due_ns };
+        let backlog_ns = match (has_backlog, self.is_starting) {
+            (false, _) => i64::MAX,
+            (true, true) => self.worked_ns,
+            (true, false) => self.worked_ns.max(self.affordable_ns),
+        };
+        let plans = [
+            (self.thorough_due_ns, Work::Survey { thorough: true }),
+            (news_ns.max(self.worked_ns).max(self.affordable_ns), survey),
+            (self.routine_due_ns, survey),
+            (backlog_ns, Work::Backlog),
+            (self.glance_due_ns, Work::Glance),
+        ];
+        plans.into_iter().reduce(|a, b| if b.0 < a.0 { b } else { a }).unwrap_or(plans[0])
     }
 
     pub fn is_thorough(&self, now_ns: i64) -> bool {
         self.thorough_due_ns <= now_ns
     }
 
-    pub fn surveyed(&mut self, thorough: bool, cost_ns: i64, now_ns: i64) {
-        if thorough {
-            self.thorough_due_ns = now_ns + (cost_ns * ROUTINE_SHARE).max(5 * SECOND);
-            self.routine_due_ns = now_ns + SECOND;
-        } else {
-            self.routine_due_ns = now_ns + (cost_ns * ROUTINE_SHARE).max(SECOND);
-            self.paid_ns = self.paid_ns.max(now_ns) + cost_ns * NEWS_SHARE;
+    pub fn done(&mut self, work: Work, cost_ns: i64, has_backlog: bool, now_ns: i64) {
+        let routine_ns = now_ns + (cost_ns * ROUTINE_SHARE).max(SECOND);
+        match work {
+            Work::Glance => self.glance_due_ns = routine_ns,
+            Work::Backlog if self.is_starting => {}
+            Work::Backlog => self.pay(cost_ns, now_ns),
+            Work::Survey { thorough: true } => {
+                self.thorough_due_ns = routine_ns.max(now_ns + 5 * SECOND);
+                self.routine_due_ns = now_ns + SECOND;
+            }
+            Work::Survey { thorough: false } => {
+                self.routine_due_ns = routine_ns;
+                self.pay(cost_ns, now_ns);
+            }
         }
-        let pause = self
-            .follow_up
-            .map(|(_, pause_ns)| pause_ns)
-            .filter(|&pause_ns| pause_ns <= LAST_FOLLOW_UP_NS);
-        self.follow_up = pause.map(|pause_ns| (now_ns + pause_ns, pause_ns * 3));
+        if let Work::Survey { .. } = work {
+            let pause_ns = self.follow_up_ns.filter(|&pause_ns| pause_ns <= LAST_FOLLOW_UP_NS);
+            self.follow_up_due_ns = pause_ns.map_or(i64::MAX, |pause_ns| now_ns + pause_ns);
+            self.follow_up_ns = pause_ns.map(|pause_ns| pause_ns * 3);
+            self.glance_due_ns = self.glance_due_ns.max(now_ns + SECOND);
+        }
+        self.worked_ns = now_ns;
+        self.is_starting &= has_backlog;
+    }
+
+    fn pay(&mut self, cost_ns: i64, now_ns: i64) {
+        self.affordable_ns =
+            self.affordable_ns.max(now_ns - BURST_NS) + (cost_ns as f64 / self.cpus) as i64;
+    }
+}
+
+/// When a survey asks one family of attach points, which takes a lock that others wait for, or
+/// walks every open file. After news it asks each time that the news has become twice as old.
+#[derive(Default)]
+pub struct Gate {
+    news_ns: i64,
+    pub opened_ns: i64,
+    affordable_ns: i64,
+}
+
+impl Gate {
+    /// At that time a program for these points was loaded, or a link to one came or went.
+    pub fn news(&mut self, time_ns: i64) {
+        self.news_ns = self.news_ns.max(time_ns);
+    }
+
+    pub fn opens(&mut self, now_ns: i64, regardless: bool) -> bool {
+        let is_due = now_ns - self.opened_ns >= self.opened_ns - self.news_ns;
+        let opens = regardless || is_due && self.affordable_ns <= now_ns;
+        if opens {
+            self.opened_ns = now_ns;
+            self.affordable_ns = self.affordable_ns.max(now_ns - GATE_BURST * SECOND) + SECOND;
+        }
+        opens
     }
 }
 
@@ -60,23 +152,49 @@ impl Pace {
 mod tests {
     use super::*;
 
-    /// The share of an hour spent on surveys that cost 20 ms each.
-    fn share(with_news: bool) -> f64 {
-        let (mut pace, mut now_ns, mut spent_ns) = (Pace::new(0), 0, 0);
-        while now_ns < 3600 * SECOND {
-            if with_news {
-                pace.news(now_ns);
-            }
-            now_ns = pace.due_ns().max(now_ns) + 20 * MILLISECOND;
+    const HOUR: i64 = 3600 * SECOND;
+
+    /// The share of an hour spent on work that costs 20 ms each time.
+    fn share(budget_cpus: f64, with_news: bool, with_backlog: bool) -> f64 {
+        let (mut pace, mut now_ns, mut spent_ns) = (Pace::new(budget_cpus, 0), 0, 0);
+        while now_ns < HOUR {
+            let has_backlog = with_backlog && now_ns > 10 * SECOND;
+            let (due_ns, work) = pace.next(with_news, has_backlog);
+            now_ns = due_ns.max(now_ns) + 20 * MILLISECOND;
             spent_ns += 20 * MILLISECOND;
-            pace.surveyed(pace.is_thorough(now_ns), 20 * MILLISECOND, now_ns);
+            pace.done(work, 20 * MILLISECOND, has_backlog, now_ns);
         }
         spent_ns as f64 / now_ns as f64
     }
 
     #[test]
     fn costly_surveys_stay_a_small_share_even_under_endless_churn() {
-        assert!((0.0002..0.0006).contains(&share(false)), "{}", share(false));
-        assert!((0.009..0.012).contains(&share(true)), "{}", share(true));
+        for (share, expected) in [
+            (share(0.02, false, false), 0.0004..0.0009),
+            (share(0.02, true, false), 0.005..0.006),
+            (share(0.02, false, true), 0.005..0.006),
+            (share(2.56, true, true), 0.010..0.011),
+        ] {
+            assert!(expected.contains(&share), "{share} is not in {expected:?}");
+        }
+    }
+
+    /// How often a gate opens in an hour of surveys, ten a second.
+    fn openings(news_ns: impl Fn(i64) -> i64) -> usize {
+        let mut gate = Gate::default();
+        let times = (100 * HOUR..101 * HOUR).step_by(100 * MILLISECOND as usize);
+        let opens = |&now_ns: &i64| {
+            gate.news(news_ns(now_ns));
+            gate.opens(now_ns, false)
+        };
+        times.filter(opens).count()
+    }
+
+    #[test]
+    fn a_gate_opens_for_news_and_then_ever_more_seldom() {
+        assert_eq!(openings(|_| 0), 1);
+        // At once, and at 0.1 s, 0.2 s, 0.4 s and so on up to 3,277 s.
+        assert_eq!(openings(|_| 100 * HOUR), 17);
+        assert_eq!(openings(|now_ns| now_ns), 3600 + GATE_BURST as usize);
     }
 }

@@ -1,140 +1,135 @@
-//! Asks network interfaces and cgroups what is attached to them, by link or not.
+//! Asks the attach points themselves what they have, since not every attachment is a link. Each
+//! family is asked only while a program of its types is loaded, and only when its gate opens.
 
-use std::collections::BTreeMap;
-use std::fs::File;
-use std::os::fd::{AsFd, AsRawFd};
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
 
-use libbpf_rs::libbpf_sys as sys;
-use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
+use super::cgroups::{self, Cgroups};
+use super::maps::Maps;
+use super::networks::{self, Networks};
+use super::pace::Gate;
+use super::sockets::{self, SOCKET_TYPES, SOCKMAP_TYPES, Sockets};
+use super::survey::{Occasion, Program};
+use super::{Attachment, Deadline};
+use crate::kernel::clock::{self, MILLISECOND};
 
-use super::Attachment;
-use crate::kernel::bpf::{self, TypeOf};
-use crate::kernel::netlink::Netlink;
-use crate::kernel::procfs;
+/// Loaders probe the kernel with socket filters that are gone at once. Those do not count.
+const LASTING_NS: i64 = 50 * MILLISECOND;
 
-const OWN_NAMESPACE: &str = "/proc/thread-self/ns/net";
-
-/// A way into a network namespace. None is held open, which would keep it alive.
-pub struct Namespace {
-    path: PathBuf,
-    pub pid: Option<u32>,
+#[derive(Default)]
+pub struct Places {
+    pub networks: Networks,
+    pub sockets: Sockets,
+    cgroups: Cgroups,
+    sockmaps: BTreeMap<u32, Vec<Attachment>>,
+    network_gate: Gate,
+    cgroup_gate: Gate,
+    socket_gate: Gate,
+    /// What the kernel would not tell, as sentences that name nothing of the host.
+    pub faults: BTreeSet<String>,
 }
 
-/// By inode: our own network namespace, the named ones, and those of `pids`.
-pub fn network_namespaces(pids: impl DoubleEndedIterator<Item = u32>) -> BTreeMap<u64, Namespace> {
-    let named =
-        std::fs::read_dir("/run/netns").into_iter().flatten().flatten().map(|entry| entry.path());
-    let lasting = named.chain([OWN_NAMESPACE.into()]).map(|path| Namespace { path, pid: None });
-    // The last way into each wins, and low pids tend to live longest.
-    let of_pids = pids
-        .rev()
-        .map(|pid| Namespace { path: format!("/proc/{pid}/ns/net").into(), pid: Some(pid) });
-    of_pids.chain(lasting).filter_map(|way| Some((way.path.metadata().ok()?.ino(), way))).collect()
+/// The types that `programs` have, if it is time to ask for them.
+fn due<'a>(
+    gate: &mut Gate,
+    programs: impl Iterator<Item = &'a Program>,
+    occasion: Occasion,
+) -> Option<BTreeSet<u32>> {
+    let types: BTreeSet<_> =
+        programs.inspect(|program| gate.news(program.load_ns)).map(|each| each.kind).collect();
+    let regardless = occasion.thorough || occasion.last;
+    (!types.is_empty() && gate.opens(clock::now_ns(), regardless)).then_some(types)
 }
 
-/// The calling thread enters each namespace in turn, and then returns.
-pub fn interfaces(namespaces: &BTreeMap<u64, Namespace>, with_tc: bool) -> Vec<Attachment> {
-    let Ok(home) = File::open(OWN_NAMESPACE) else { return Vec::new() };
-    let enter =
-        |file: &File| move_into_link_name_space(file.as_fd(), Some(LinkNameSpaceType::Network));
-    let mut found = Vec::new();
-    for (&inode, namespace) in namespaces {
-        if File::open(&namespace.path).is_ok_and(|file| enter(&file).is_ok()) {
-            // A namespace can be torn down while we look.
-            let _ = of_namespace(inode, with_tc, &mut found);
+impl Places {
+    pub fn attachments(&self) -> impl Iterator<Item = &Attachment> {
+        (self.networks.attachments())
+            .chain(self.cgroups.attachments())
+            .chain(&self.sockets.attachments)
+            .chain(self.sockmaps.values().flatten())
+    }
+
+    /// A link came or went.
+    pub fn link_news(&mut self, link: &Attachment, time_ns: i64) {
+        if link.is_on_interface() {
+            self.network_gate.news(time_ns);
+        } else if link.is_on_cgroup() {
+            self.cgroup_gate.news(time_ns);
         }
     }
-    let _ = enter(&home);
-    found
-}
 
-fn of_namespace(inode: u64, with_tc: bool, found: &mut Vec<Attachment>) -> std::io::Result<()> {
-    let netlink = Netlink::open()?;
-    for interface in netlink.interfaces()? {
-        let mut programs: Vec<_> =
-            interface.xdp_programs.iter().map(|&id| (id, "xdp", None)).collect();
-        if with_tc {
-            let mut tc = netlink.tc_programs(interface.index)?;
-            for (attach_type, direction) in
-                [(sys::BPF_TCX_INGRESS, "ingress"), (sys::BPF_TCX_EGRESS, "egress")]
-            {
-                tc.extend(
-                    bpf::attached(interface.index as i32, attach_type)
-                        .into_iter()
-                        .map(|id| (id, direction)),
-                );
-            }
-            programs.extend(tc.into_iter().map(|(id, direction)| (id, "tc", Some(direction))));
+    /// Whether a link's attach point has yet to be asked since that time.
+    pub fn is_behind(&self, link: &Attachment, time_ns: i64) -> bool {
+        link.is_on_interface() && self.network_gate.opened_ns < time_ns
+            || link.is_on_cgroup() && self.cgroup_gate.opened_ns < time_ns
+    }
+
+    /// `pids` are processes whose network namespaces are worth a look.
+    pub fn ask_networks_and_cgroups(
+        &mut self,
+        programs: &BTreeMap<u32, Program>,
+        pids: &BTreeSet<u32>,
+        occasion: Occasion,
+    ) {
+        let of_networks = programs.values().filter(|program| networks::takes(program.kind));
+        if let Some(types) = due(&mut self.network_gate, of_networks, occasion) {
+            let outcome = self.networks.ask(&types, pids, occasion.deadline);
+            self.note("network interfaces", outcome);
         }
-        for (prog_id, hook_type, direction) in programs {
-            let mut attachment = Attachment::new(prog_id, hook_type);
-            let row = &mut attachment.row;
-            (row.netns, row.ifindex) = (Some(inode as i64), Some(interface.index.into()));
-            (row.interface, row.target) = (Some(interface.name.clone()), direction.map(Into::into));
-            found.push(attachment);
+        let of_cgroups = programs.values().filter(|program| program.may_be_of_cgroup);
+        if let Some(types) = due(&mut self.cgroup_gate, of_cgroups, occasion) {
+            let types: BTreeSet<_> = types.into_iter().flat_map(cgroups::attach_types).collect();
+            let outcome = self.cgroups.ask(&Vec::from_iter(types), occasion.deadline);
+            self.note("cgroups", outcome);
         }
     }
-    Ok(())
-}
 
-/// The cgroup attach types that programs of these types can have.
-pub fn cgroup_attach_types(program_types: impl Iterator<Item = u32>) -> Vec<u32> {
-    let of_type = |program_type| match program_type {
-        sys::BPF_PROG_TYPE_CGROUP_SKB => {
-            vec![sys::BPF_CGROUP_INET_INGRESS, sys::BPF_CGROUP_INET_EGRESS]
+    /// Returns whether it left out a program that a survey in a moment could ask for.
+    pub fn ask_sockets(&mut self, programs: &BTreeMap<u32, Program>, occasion: Occasion) -> bool {
+        let of_sockets = programs.values().filter(|program| SOCKET_TYPES.contains(&program.kind));
+        let settled_ns = clock::now_ns() - LASTING_NS;
+        let (ready, waiting): (Vec<_>, Vec<_>) =
+            of_sockets.partition(|program| occasion.may_load && program.load_ns < settled_ns);
+        if due(&mut self.socket_gate, ready.into_iter(), occasion).is_some()
+            && let Err(error) = self.sockets.ask(occasion.deadline)
+        {
+            let cause = error.root_cause();
+            self.faults.insert(format!(
+                "which sockets have which programs is not recorded, since the BPF iterator that \
+                 reads them failed: {cause}"
+            ));
         }
-        sys::BPF_PROG_TYPE_CGROUP_DEVICE => vec![sys::BPF_CGROUP_DEVICE],
-        sys::BPF_PROG_TYPE_CGROUP_SYSCTL => vec![sys::BPF_CGROUP_SYSCTL],
-        sys::BPF_PROG_TYPE_SOCK_OPS => vec![sys::BPF_CGROUP_SOCK_OPS],
-        sys::BPF_PROG_TYPE_LSM => vec![sys::BPF_LSM_CGROUP],
-        sys::BPF_PROG_TYPE_CGROUP_SOCKOPT => {
-            vec![sys::BPF_CGROUP_GETSOCKOPT, sys::BPF_CGROUP_SETSOCKOPT]
-        }
-        // These have two dozen between them, and get more with each release.
-        sys::BPF_PROG_TYPE_CGROUP_SOCK | sys::BPF_PROG_TYPE_CGROUP_SOCK_ADDR => (0
-            ..sys::__MAX_BPF_ATTACH_TYPE)
-            .filter(|&attach_type| {
-                let name = bpf::spell(TypeOf::Attach, attach_type);
-                ["cgroup_inet", "cgroup_udp", "cgroup_unix"]
-                    .iter()
-                    .any(|prefix| name.starts_with(prefix))
-            })
-            .collect(),
-        _ => Vec::new(),
-    };
-    let mut attach_types: Vec<u32> = program_types.flat_map(of_type).collect();
-    attach_types.sort_unstable();
-    attach_types.dedup();
-    attach_types
-}
+        !waiting.is_empty()
+    }
 
-pub fn cgroups(attach_types: &[u32]) -> Vec<Attachment> {
-    let mut found = Vec::new();
-    let Some(root) =
-        procfs::mounts("cgroup2").into_iter().next().filter(|_| !attach_types.is_empty())
-    else {
-        return found;
-    };
-    let mut ask = |path: &Path| {
-        let Ok(folder) = File::open(path) else { return };
-        for &attach_type in attach_types {
-            for prog_id in bpf::attached(folder.as_raw_fd(), attach_type) {
-                let mut attachment = Attachment::new(prog_id, "cgroup");
-                attachment.cgroup_id = folder.metadata().map_or(0, |metadata| metadata.ino());
-                attachment.row.target = Some(bpf::spell(TypeOf::Attach, attach_type));
-                attachment.row.cgroup =
-                    path.strip_prefix(&root).ok().map(|path| format!("/{}", path.display()));
-                found.push(attachment);
+    /// These take no lock.
+    pub fn ask_sockmaps(
+        &mut self,
+        programs: &BTreeMap<u32, Program>,
+        maps: &Maps,
+        deadline: Deadline,
+    ) {
+        self.sockmaps.retain(|id, _| maps.rows.contains_key(id));
+        if programs.values().any(|program| SOCKMAP_TYPES.contains(&program.kind)) {
+            let outcome =
+                deadline.limit(maps.of_types(&["sockmap", "sockhash"])).try_for_each(|id| {
+                    sockets::of_sockmap(id).map(|found| _ = self.sockmaps.insert(id, found))
+                });
+            self.note("sockmaps", outcome);
+        }
+    }
+
+    fn note(&mut self, places: &str, outcome: io::Result<()>) {
+        let cause = match outcome.map_err(|error| (error.kind(), error)) {
+            Ok(()) => return,
+            Err((io::ErrorKind::Interrupted, _)) => {
+                "they kept changing while they were read".into()
             }
-        }
-    };
-    ask(&root);
-    procfs::walk(&root, &mut |path, kind| {
-        if kind.is_dir() {
-            ask(path);
-        }
-    });
-    found
+            Err((io::ErrorKind::PermissionDenied, _)) if places != "network interfaces" => {
+                "this kernel shows them only to a recorder that has CAP_NET_ADMIN".into()
+            }
+            Err((_, error)) => error.to_string(),
+        };
+        self.faults.insert(format!("attachments to {places} may be missing: {cause}"));
+    }
 }

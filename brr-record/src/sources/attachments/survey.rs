@@ -1,32 +1,59 @@
-//! One look at everything that the kernel sends no notice of.
+//! Looks at everything that the kernel sends no notice of, and remembers what it saw. A look can
+//! be cut short at any step: what it did not reach stays as it was.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use brr_format::tables::{Link, Owner};
 use libbpf_rs::libbpf_sys as sys;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::binaries::Binaries;
 use super::holders::{self, Held};
 use super::maps::Maps;
-use super::{Attachment, Snapshot, links, places};
+use super::places::Places;
+use super::struct_ops::StructOps;
+use super::{Attachment, Deadline, Snapshot, cgroups, links, routes};
 use crate::kernel::bpf::{self, Kind};
-use crate::kernel::procfs;
+use crate::kernel::{clock, procfs};
+
+#[derive(Clone, Copy)]
+pub struct Occasion<'a> {
+    /// Whether to look at every process, or only at those that loaded or held something.
+    pub thorough: bool,
+    /// Whether the recording is ending.
+    pub last: bool,
+    pub may_load: bool,
+    pub deadline: Deadline<'a>,
+}
+
+pub struct Program {
+    /// A value of `enum bpf_prog_type`.
+    pub kind: u32,
+    pub load_ns: i64,
+    pub may_be_of_cgroup: bool,
+}
+
+struct KnownLink {
+    /// Its program or its struct_ops map when it was described: an update can swap that.
+    content: (u32, Option<u32>),
+    seen_ns: i64,
+    points: Vec<Attachment>,
+    /// Whether it was matched to its attach point, and so is never reported without it.
+    is_placed: bool,
+}
 
 #[derive(Default)]
 pub struct Survey {
-    program_types: BTreeMap<u32, u32>,
-    /// Each link with the program that it had when described: an update can swap that.
-    links: BTreeMap<u32, (u32, Vec<Attachment>)>,
-    /// The processes that hold something, or were seen loading.
+    pub maps: Maps,
+    programs: BTreeMap<u32, Program>,
+    links: BTreeMap<u32, KnownLink>,
+    /// The processes that hold something.
     processes: BTreeMap<u32, Held>,
     pins: Vec<Owner>,
-    maps: Maps,
-    /// A process in each network namespace that has a program attached.
-    namespace_pids: BTreeSet<u32>,
-    /// Links that were matched to their attach point, and so are never reported without it.
-    placed_links: FxHashSet<i64>,
+    places: Places,
+    struct_ops: StructOps,
     binaries: Binaries,
+    has_seen_all: bool,
 }
 
 impl Survey {
@@ -35,92 +62,146 @@ impl Survey {
         bpf::ids(Kind::Link).is_ok_and(|ids| !ids.iter().eq(self.links.keys()))
     }
 
-    /// Looks at every process when `thorough`, else at `loaders` and the known holders.
-    pub fn run(&mut self, thorough: bool, loaders: &[u32]) -> Snapshot {
-        let pids: BTreeSet<u32> = match thorough {
-            true => procfs::numbered("/proc").collect(),
-            false => self.processes.keys().chain(loaders).copied().collect(),
-        };
-        self.refresh_program_types();
-        self.refresh_links();
-        self.maps.refresh();
-        self.pins = holders::pins();
-        // We open programs ourselves all the time, for a moment each.
-        let others =
-            pids.iter().filter(|&&pid| pid != std::process::id() && !self.program_types.is_empty());
-        self.processes = others.map(|&pid| (pid, holders::of_process(pid))).collect();
-        self.processes.retain(|_, held| !held.owners.is_empty());
+    /// `pids` are the processes that loaded programs since the last survey. Returns whether
+    /// something has to wait for another survey, soon.
+    pub fn run(&mut self, occasion: Occasion, mut pids: BTreeSet<u32>) -> bool {
+        let deadline = occasion.deadline;
+        pids.extend(self.processes.keys());
+        if occasion.thorough {
+            pids.extend(procfs::numbered("/proc"));
+        }
+        // Links come first, so that the program of each is among the programs.
+        self.refresh_links(deadline);
+        self.refresh_programs(deadline);
+        self.places.ask_networks_and_cgroups(&self.programs, &pids, occasion);
+        self.refresh_holders(pids, deadline);
+        let is_early = self.places.ask_sockets(&self.programs, occasion);
+        self.has_seen_all |= occasion.thorough && !deadline.has_passed();
 
-        let mut found: Vec<_> =
-            self.processes.values().flat_map(|held| held.attachments.clone()).collect();
-        found.extend(self.interfaces(pids));
-        found.extend(places::cgroups(&places::cgroup_attach_types(
-            self.program_types.values().copied(),
-        )));
-        let mut links = self.merge(found);
-        let holders = self.processes.values().flat_map(|held| &held.owners);
-        let holder =
-            |prog_id| Some(holders.clone().find(|owner| owner.prog_id == prog_id)?.pid? as u32);
-        self.binaries.name(&mut links, holder);
+        self.maps.list(occasion.last, deadline);
+        self.catch_up(deadline);
+        is_early
+    }
+
+    /// Does a slice of the maps' backlog, and asks for the attachments that maps hold.
+    pub fn catch_up(&mut self, deadline: Deadline) {
+        self.maps.catch_up(deadline);
+        self.places.ask_sockmaps(&self.programs, &self.maps, deadline);
+        let link_of = |map| Some(*self.links.iter().find(|link| link.1.content.1 == Some(map))?.0);
+        self.struct_ops.ask(self.maps.of_types(&["struct_ops"]), link_of);
+    }
+
+    fn refresh_programs(&mut self, deadline: Deadline) {
+        let Ok(ids) = bpf::ids(Kind::Program) else { return };
+        self.programs.retain(|id, _| ids.binary_search(id).is_ok());
+        let new: Vec<_> = ids.into_iter().filter(|id| !self.programs.contains_key(id)).collect();
+        for (_, info) in deadline.limit(new).filter_map(|id| bpf::program(id).ok()) {
+            let (kind, load_ns) = (info.type_, clock::from_boot_time(info.load_time as i64));
+            let may_be_of_cgroup = !cgroups::attach_types(kind).is_empty();
+            self.programs.insert(info.id, Program { kind, load_ns, may_be_of_cgroup });
+        }
+    }
+
+    fn refresh_links(&mut self, deadline: Deadline) {
+        let Ok(ids) = bpf::ids(Kind::Link) else { return };
+        let (mut names, seen_ns) = (links::Names::default(), clock::now_ns());
+        let mut changed: Vec<Attachment> = Vec::new();
+        let gone = self.links.extract_if(.., |id, _| ids.binary_search(id).is_err());
+        changed.extend(gone.filter_map(|(_, link)| link.points.into_iter().next()));
+        for (link, info) in deadline.limit(ids).filter_map(|id| bpf::link(id).ok()) {
+            let is_struct_ops = info.type_ == sys::BPF_LINK_TYPE_STRUCT_OPS;
+            // SAFETY: the union holds only integers.
+            let map_id =
+                is_struct_ops.then_some(unsafe { info.__bindgen_anon_1.struct_ops.map_id });
+            let content = (info.prog_id, map_id);
+            if self.links.get(&info.id).is_none_or(|known| known.content != content) {
+                let points = links::describe(&link, &info, &mut names);
+                changed.extend(points.first().cloned());
+                self.links
+                    .insert(info.id, KnownLink { content, seen_ns, points, is_placed: false });
+            }
+        }
+        changed.iter().for_each(|link| self.places.link_news(link, seen_ns));
+    }
+
+    fn refresh_holders(&mut self, mut pids: BTreeSet<u32>, deadline: Deadline) {
+        if self.programs.is_empty() {
+            (self.processes, self.pins) = Default::default();
+            return;
+        }
+        // We open programs ourselves all the time, for a moment each.
+        pids.remove(&std::process::id());
+        let pins = holders::pins(deadline);
+        self.pins.retain(|_| deadline.has_passed());
+        self.pins.extend(pins);
+        for pid in deadline.limit(pids) {
+            let held = holders::of_process(pid, deadline);
+            if deadline.has_passed() && self.processes.contains_key(&pid) {
+                break;
+            } else if held.owners.is_empty() {
+                self.processes.remove(&pid);
+            } else {
+                self.processes.insert(pid, held);
+            }
+        }
+    }
+
+    /// All that is known. Until the recording `is_ending`, a link waits for its attach point.
+    pub fn snapshot(&mut self, is_ending: bool) -> Snapshot {
+        let held = self.processes.values();
+        let mut owners: Vec<_> = held.clone().flat_map(|held| &held.owners).cloned().collect();
+        owners.extend(self.places.sockets.owners.iter().chain(&self.pins).cloned());
+        let slots = self.maps.slots.rows();
+
+        let found = (held.flat_map(|held| &held.attachments))
+            .chain(self.places.attachments())
+            .chain(self.struct_ops.attachments());
+        // An attach point is not asked again just because its program has gone.
+        let is_loaded =
+            |found: &&Attachment| self.programs.contains_key(&(found.row.prog_id as u32));
+        let mut found: Vec<_> = found.filter(is_loaded).cloned().collect();
+        let of_routes = |(&id, program): (_, &Program)| Some((id, routes::stage(program.kind)?));
+        let of_routes: Vec<_> = self.programs.iter().filter_map(of_routes).collect();
+        found.extend(routes::deduce(self.places.networks.routes(), &of_routes, |id| {
+            owners.iter().any(|owner| owner.prog_id == i64::from(id))
+                || slots.iter().any(|slot| slot.prog_id == Some(id.into()))
+        }));
+        let mut links = self.merge(found, is_ending);
+        self.binaries.name(&mut links, |prog_id| {
+            let pid = owners.iter().find(|owner| owner.prog_id == prog_id)?.pid?;
+            Some(procfs::live_thread(pid as u32))
+        });
+        let unseen = (!self.has_seen_all).then(|| "all attachments and owners".into());
         Snapshot {
             links,
-            owners: holders.chain(&self.pins).cloned().collect(),
-            maps: self.maps.all.values().cloned().collect(),
-            slots: self.maps.slots.clone(),
+            owners,
+            map_ids: self.maps.ids.clone(),
+            maps: self.maps.rows.values().cloned().collect(),
+            slots,
+            faults: self.places.faults.clone(),
+            unread: unseen.into_iter().chain(self.maps.unread()).collect(),
         }
-    }
-
-    fn refresh_program_types(&mut self) {
-        let Ok(ids) = bpf::ids(Kind::Program) else { return };
-        let known = std::mem::take(&mut self.program_types);
-        let type_of = |id| known.get(&id).copied().or_else(|| Some(bpf::program(id).ok()?.1.type_));
-        self.program_types = ids.into_iter().filter_map(|id| Some((id, type_of(id)?))).collect();
-    }
-
-    fn refresh_links(&mut self) {
-        let Ok(ids) = bpf::ids(Kind::Link) else { return };
-        let mut known = std::mem::take(&mut self.links);
-        let mut names = links::Names::default();
-        for id in ids {
-            let Ok((link, info)) = bpf::link(id) else { continue };
-            let unchanged = known.remove(&id).filter(|known| known.0 == info.prog_id);
-            let describe = || (info.prog_id, links::describe(&link, &info, &mut names));
-            self.links.insert(id, unchanged.unwrap_or_else(describe));
-        }
-        self.placed_links.retain(|&id| self.links.contains_key(&(id as u32)));
-    }
-
-    fn interfaces(&mut self, mut pids: BTreeSet<u32>) -> Vec<Attachment> {
-        let has = |wanted| self.program_types.values().any(|&program_type| program_type == wanted);
-        let with_tc = has(sys::BPF_PROG_TYPE_SCHED_CLS);
-        if !with_tc && !has(sys::BPF_PROG_TYPE_XDP) {
-            return Vec::new();
-        }
-        pids.append(&mut self.namespace_pids);
-        let namespaces = places::network_namespaces(pids.into_iter());
-        let found = places::interfaces(&namespaces, with_tc);
-        let pid = |attachment: &Attachment| namespaces.get(&(attachment.row.netns? as u64))?.pid;
-        self.namespace_pids = found.iter().filter_map(pid).collect();
-        found
     }
 
     /// Joins what attach points say with what links say, so that each attachment is one row.
-    fn merge(&mut self, mut found: Vec<Attachment>) -> Vec<Link> {
+    fn merge(&mut self, mut found: Vec<Attachment>, is_ending: bool) -> Vec<Link> {
         let mut by_program: FxHashMap<i64, Vec<usize>> = FxHashMap::default();
         for (index, attachment) in found.iter().enumerate() {
             by_program.entry(attachment.row.prog_id).or_default().push(index);
         }
-        for link in self.links.values().flat_map(|(_, points)| points) {
-            let mut candidates = by_program.get(&link.row.prog_id).into_iter().flatten().copied();
-            match candidates
-                .find(|&index| found[index].row.link_id.is_none() && link.may_be(&found[index]))
-            {
-                Some(index) => {
-                    found[index].row.link_id = link.row.link_id;
-                    self.placed_links.extend(link.row.link_id.filter(|_| link.is_vague()));
+        for KnownLink { points, is_placed, seen_ns, .. } in self.links.values_mut() {
+            for link in points {
+                let mut candidates = by_program.get(&link.row.prog_id).into_iter().flatten();
+                let is_free =
+                    |place: &Attachment| place.row.link_id.is_none() && link.may_be(place);
+                match candidates.find(|&&index| is_free(&found[index])) {
+                    Some(&index) => {
+                        found[index].row.link_id = link.row.link_id;
+                        *is_placed |= link.is_vague();
+                    }
+                    None if *is_placed || !is_ending && self.places.is_behind(link, *seen_ns) => {}
+                    None => found.push(link.clone()),
                 }
-                None if link.row.link_id.is_some_and(|id| self.placed_links.contains(&id)) => {}
-                None => found.push(link.clone()),
             }
         }
         found.into_iter().map(|attachment| attachment.row).collect()

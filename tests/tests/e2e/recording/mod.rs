@@ -1,5 +1,6 @@
 //! The recorder and the analyzer together, held to workloads whose truth is known.
 
+mod attach_points;
 mod attachments;
 mod flags;
 mod kernel_hooks;
@@ -8,16 +9,18 @@ mod losses;
 mod peers;
 mod profile;
 mod refusals;
+mod surveys;
 mod workloads;
 
 use std::fs;
 
 use anyhow::{Context, Result};
-use brr_tests::{Row, Rows, Run, repository};
+use brr_tests::{Kernel, Row, Rows, Run, Scenario, repository};
 use libtest_mimic::Trial;
 
 pub fn trials() -> Vec<Trial> {
     let groups = [
+        attach_points::trials(),
         attachments::trials(),
         flags::trials(),
         kernel_hooks::trials(),
@@ -26,9 +29,19 @@ pub fn trials() -> Vec<Trial> {
         peers::trials(),
         profile::trials(),
         refusals::trials(),
+        surveys::trials(),
         workloads::trials(),
     ];
     groups.into_iter().flatten().collect()
+}
+
+/// A scenario whose script has `./NAME`, built from `subjects/NAME.c`.
+fn with_subject(subject: &'static str, name: &str, kernels: &[Kernel], script: &str) -> Scenario {
+    Scenario::new(name, kernels, script).prepare(move |run| {
+        let source = repository().join(format!("tests/tests/e2e/recording/subjects/{subject}.c"));
+        let (cc, source) = (run.kernel.cc(), source.display());
+        run.shell(&format!("{cc} -O1 -static -pthread '{source}' -o {subject}")).map(drop)
+    })
 }
 
 /// A report on all of `a.brr`. Many checks want the same one, so it is saved in the folder.

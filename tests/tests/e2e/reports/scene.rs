@@ -121,7 +121,7 @@ impl Scene {
             prog_id,
             runs,
             run_ns: 50 * runs,
-            recursion_misses: 0,
+            recursion_misses: Some(0),
         });
     }
 
