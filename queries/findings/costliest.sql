@@ -38,7 +38,7 @@ select case when category = 'program' then name end as program, prog_id,
     case
         when category = 'dispatch' then 'Run brr-analyze hooks for the cost of each event.'
         when operation = 'map_get_next_key' then
-            'Walk the map less often, or read it with BPF_MAP_LOOKUP_BATCH. '
+            'Walk the map less often, or read it with BPF_MAP_LOOKUP_BATCH.'
         when category = 'bpf_syscall' then 'Run brr-analyze syscalls for its commands.'
         when by_stats then 'To see its lines, record on a host with a hardware PMU, or mark sections in it.'
         else 'Run brr-analyze annotate --prog ' || name || '.'
