@@ -6,6 +6,7 @@ use libbpf_cargo::SkeletonBuilder;
 fn main() {
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     let objects = [
+        ("known", "known", None),
         ("spans", "spans", None),
         ("maps", "maps", None),
         ("sockets", "sockets", None),

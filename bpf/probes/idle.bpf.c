@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT OR Apache-2.0 OR GPL-2.0-only */
-/* Programs that do nothing, on which the recorder calibrates its probes. */
+/* Programs that do nothing, on which the recorder calibrates its probes and tries the kernel. */
 #include "kernel.h"
 
 #include "../brr.h"
@@ -52,4 +52,12 @@ SEC("?socket") int brr_idle_part_pinned(void *packet)
 SEC("?uprobe.multi") int brr_idle_user(void *registers)
 {
     return 0;
+}
+
+/* Loads only where the kernel has the atomic instructions that the probes use. */
+SEC("?raw_tp") int brr_idle_atomic(void *arguments)
+{
+    __u64 word = 0;
+
+    return __sync_val_compare_and_swap(&word, 0, 1) != 0;
 }

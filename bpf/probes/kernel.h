@@ -87,9 +87,9 @@ struct task_struct {
 
 /* Registers, by their index in struct pt_regs. */
 #if defined(__TARGET_ARCH_x86)
-enum { REG_GOROUTINE = 1, REG_FLAGS = 18, REG_SP = 19 };
+enum { REG_GOROUTINE = 1, REG_FLAGS = 18, REG_SP = 19, REGISTERS = 21 };
 #elif defined(__TARGET_ARCH_arm64)
-enum { REG_GOROUTINE = 28, REG_LINK = 30, REG_SP = 31, REG_FLAGS = 33 };
+enum { REG_GOROUTINE = 28, REG_LINK = 30, REG_SP = 31, REG_FLAGS = 33, REGISTERS = 34 };
 #else
 #error "only x86-64 and arm64 are supported"
 #endif

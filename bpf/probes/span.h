@@ -206,7 +206,8 @@ static __always_inline __u32 was_pinned(__u64 address)
 {
     struct task_struct *task = as_task(address);
 
-    return config.in_trampoline && bpf_core_field_exists(task->migration_disabled) &&
+    return config.in_trampoline && !config.layout.locked_down &&
+           bpf_core_field_exists(task->migration_disabled) &&
            BPF_CORE_READ(task, migration_disabled) > 1;
 }
 

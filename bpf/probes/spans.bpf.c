@@ -4,6 +4,19 @@
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
+/* The verifier wants each read of a context at a constant offset, which a compiler would merge. */
+static __always_inline __u64 read_context(const void *context, __u32 offset)
+{
+    __u64 word = 0;
+
+#pragma unroll
+    for (int i = 0; i < REGISTERS; i++) {
+        if (offset / 8 == i)
+            asm volatile("%0 = *(u64 *)(%1 + %2)" : "=r"(word) : "r"(context), "i"(i * 8));
+    }
+    return word >> (offset % 8 * 8);
+}
+
 static __always_inline __u64 read_operand(const void *context, struct operand operand)
 {
     __u32 unused_bits = (64 - (operand.bytes * 8)) & 63;
@@ -11,7 +24,9 @@ static __always_inline __u64 read_operand(const void *context, struct operand op
 
     if (operand.place == PLACE_NONE)
         return 0;
-    if (operand.place != PLACE_CONSTANT)
+    if (operand.place != PLACE_CONSTANT && config.layout.locked_down)
+        value = read_context(context, operand.offset);
+    else if (operand.place != PLACE_CONSTANT)
         bpf_probe_read_kernel(&value, sizeof(value), context + operand.offset);
     if (operand.place == PLACE_USER_MEMORY) {
         /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
@@ -242,6 +257,8 @@ SEC("?raw_tp/sched_process_free") int brr_on_free(const __u64 *arguments)
     __u64 task = arguments[0];
     struct thread *thread = bpf_map_lookup_elem(&brr_threads, &task);
 
+    if (config.layout.locked_down)
+        bpf_map_delete_elem(&brr_heirs, &task);
     /* After the stop, what is left is the recorder's to count. */
     if (!control || !thread || control->mode == MODE_OFF)
         return 0;
@@ -253,13 +270,17 @@ SEC("?raw_tp/sched_process_free") int brr_on_free(const __u64 *arguments)
 
 SEC("?raw_tp/sched_process_fork") int brr_on_fork(const __u64 *arguments)
 {
-    __u32 parent = process_id(arguments[0]);
-    __u32 *tracking = bpf_map_lookup_elem(&brr_tracked, &parent);
+    __u32 *tracking = tracking_of(arguments[0], process_id(arguments[0]));
+    __u64 child = arguments[1];
 
-    if (tracking && (*tracking & TRACK_CHILDREN)) {
-        __u32 child = process_id(arguments[1]);
+    if (!tracking || !(*tracking & TRACK_CHILDREN))
+        return 0;
+    if (config.layout.locked_down) {
+        bpf_map_update_elem(&brr_heirs, &child, tracking, BPF_NOEXIST);
+    } else {
+        __u32 pid = process_id(child);
 
-        bpf_map_update_elem(&brr_tracked, &child, tracking, BPF_NOEXIST);
+        bpf_map_update_elem(&brr_tracked, &pid, tracking, BPF_NOEXIST);
     }
     return 0;
 }
@@ -275,7 +296,7 @@ SEC("?raw_tp/sched_process_exec") int brr_on_exec(const __u64 *arguments)
     if (tracking && (*tracking & TRACK_FROM_EXEC))
         *tracking |= TRACK_NOW;
     if (thread) {
-        thread->marks = marks_of(pid);
+        thread->marks = marks_of(task, pid);
         thread->tid = pid;
     }
     return 0;

@@ -75,6 +75,8 @@ struct layout {
     /* The inode of the recorder's pid namespace, or 0 if that is the initial one. */
     __u32 pid_namespace;
     __u32 recorder_pid;
+    /* Programs may not read the kernel's memory, so they know only of the task that is running. */
+    __u64 locked_down;
 };
 
 struct config {
@@ -271,6 +273,8 @@ SIZED_MAP(brr_threads, BPF_MAP_TYPE_HASH, __u64);
 SIZED_MAP(brr_frames, BPF_MAP_TYPE_HASH, struct frame_key);
 /* `enum tracking` by pid. */
 SIZED_MAP(brr_tracked, BPF_MAP_TYPE_HASH, __u32);
+/* Under lockdown, where a new task's pid cannot be read: a command's descendants, by address. */
+SIZED_MAP(brr_heirs, BPF_MAP_TYPE_HASH, __u64);
 /* Zeros for new threads and frames, which can be too large for the stack. */
 SIZED_MAP(brr_zeros, BPF_MAP_TYPE_ARRAY, __u32);
 /* By CPU, then event. */

@@ -20,6 +20,8 @@ __noinline __u32 brr_thread_id(__u64 address)
     struct pid *pid;
     __u32 deepest;
 
+    if (config.layout.locked_down)
+        return bpf_get_current_pid_tgid();
     if (!config.layout.pid_namespace)
         return BPF_CORE_READ(task, pid);
     pid = BPF_CORE_READ(task, thread_pid);
@@ -38,16 +40,32 @@ static __always_inline __u32 process_id(__u64 address)
 {
     struct task_struct *task = as_task(address);
 
+    if (config.layout.locked_down)
+        return bpf_get_current_pid_tgid() >> 32;
     if (!config.layout.pid_namespace)
         return BPF_CORE_READ(task, tgid);
     return brr_thread_id((__u64)BPF_CORE_READ(task, group_leader));
 }
 
+static __always_inline bool runs_in_cgroup(void)
+{
+    for (int level = 0; level < MAX_CGROUP_LEVELS; level++) {
+        __u64 id = bpf_get_current_ancestor_cgroup_id(level);
+
+        if (!id || id == config.cgroup_id)
+            return id != 0;
+    }
+    return false;
+}
+
 __noinline int brr_in_cgroup(__u64 address)
 {
     struct task_struct *task = as_task(address);
-    struct cgroup *cgroup = BPF_CORE_READ(task, cgroups, dfl_cgrp);
+    struct cgroup *cgroup;
 
+    if (config.layout.locked_down)
+        return runs_in_cgroup();
+    cgroup = BPF_CORE_READ(task, cgroups, dfl_cgrp);
     for (int level = 0; level < MAX_CGROUP_LEVELS && cgroup; level++) {
         if (BPF_CORE_READ(cgroup, kn, id) == config.cgroup_id)
             return true;
@@ -56,9 +74,16 @@ __noinline int brr_in_cgroup(__u64 address)
     return false;
 }
 
-static __always_inline __u32 marks_of(__u32 pid)
+static __always_inline __u32 *tracking_of(__u64 task, __u32 pid)
 {
-    __u32 *tracking = bpf_map_lookup_elem(&brr_tracked, &pid);
+    __u32 *inherited = config.layout.locked_down ? bpf_map_lookup_elem(&brr_heirs, &task) : NULL;
+
+    return inherited ? inherited : bpf_map_lookup_elem(&brr_tracked, &pid);
+}
+
+static __always_inline __u32 marks_of(__u64 task, __u32 pid)
+{
+    __u32 *tracking = tracking_of(task, pid);
 
     return (tracking && (*tracking & TRACK_NOW) ? MARK_TRACKED : 0) |
            (pid != config.layout.recorder_pid ? MARK_FOREIGN : 0);
@@ -77,7 +102,7 @@ __noinline int brr_admit(__u64 task)
     struct control *control = entry(&brr_state, 0);
     void *zeros = entry(&brr_zeros, 0);
     __u32 pid = process_id(task);
-    __u32 marks = marks_of(pid);
+    __u32 marks = marks_of(task, pid);
     struct thread *thread;
 
     if (!control || !zeros)

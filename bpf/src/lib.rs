@@ -1,5 +1,8 @@
 //! The BPF probes of brr-record: their objects, and the C types that they share with it.
 
+/// The program of known cost that the self-test runs.
+pub const KNOWN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/known.bpf.o"));
+
 /// The span mechanism.
 pub const SPANS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/spans.bpf.o"));
 

@@ -1,16 +1,29 @@
 //! What this host supports. The same checks run before each recording, so that what is missing is
 //! named before anything is written.
 
+mod known_work;
+mod self_test;
+mod trial_recording;
+
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::thread::CapabilitySet;
 
+use crate::cli;
 use crate::kernel::bpf::{self, Kind};
 use crate::kernel::ring::Ring;
 use crate::kernel::{cpus, kallsyms, procfs};
 use crate::sources::{Missing, spans};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Also record a few seconds of known work, and tell whether samples, counters and TLB events
+    /// give the right answer. The output names nothing private, and suits a bug report
+    #[arg(long)]
+    self_test: bool,
+}
 
 type Check = (&'static str, fn() -> Result<String>);
 
@@ -22,13 +35,26 @@ const REQUIRED: [Check; 4] = [
     ("BPF JIT", jit),
 ];
 
-const OPTIONAL: [Check; 3] =
-    [("trampoline names", trampoline_names), ("owners", owners), ("all processes", all_processes)];
+const OPTIONAL: [Check; 4] = [
+    ("samples", samples),
+    ("trampoline names", trampoline_names),
+    ("owners", owners),
+    ("all processes", all_processes),
+];
+
+const RESTRICTED: &str = "kernel.kptr_restrict=2 hides the kernel's addresses even from root";
 
 /// Fails on the first required thing that is missing, and notes the optional ones.
-pub fn before_recording(missing: &mut Missing) -> Result<()> {
+pub fn before_recording(args: &cli::Record, missing: &mut Missing) -> Result<()> {
     for (_, check) in REQUIRED {
         check()?;
+    }
+    if let Some(flag) = args.sampling_flag() {
+        ensure!(
+            !kallsyms::addresses_restricted(),
+            "{flag} is for samples, and {RESTRICTED}. Leave it out, or run \
+             `sysctl kernel.kptr_restrict=1`"
+        );
     }
     for (name, check) in OPTIONAL {
         if let Err(error) = check() {
@@ -39,7 +65,7 @@ pub fn before_recording(missing: &mut Missing) -> Result<()> {
 }
 
 /// `brr-record check`.
-pub fn report() -> Result<ExitCode> {
+pub fn report(args: &Args) -> Result<ExitCode> {
     let run = |(name, check): Check| (name, check());
     let required = REQUIRED.map(run);
     let ready = required.iter().all(|(_, result)| result.is_ok());
@@ -56,9 +82,12 @@ pub fn report() -> Result<ExitCode> {
     let mut out = io::stdout().lock();
     for ((name, result), failure) in lines {
         match result {
-            Ok(text) => writeln!(out, "{:<5} {name:<20} {text}", "ok")?,
-            Err(error) => writeln!(out, "{failure:<5} {name:<20} {error:#}")?,
+            Ok(text) => write_line(&mut out, "ok", name, text)?,
+            Err(error) => write_line(&mut out, failure, name, &format!("{error:#}"))?,
         }
+    }
+    if ready && args.self_test {
+        return Ok(ExitCode::from(u8::from(!self_test::run(&mut out)?)));
     }
     let verdict = if ready {
         "This host can be recorded."
@@ -67,6 +96,10 @@ pub fn report() -> Result<ExitCode> {
     };
     writeln!(out, "\n{verdict}")?;
     Ok(ExitCode::from(u8::from(!ready)))
+}
+
+fn write_line(out: &mut dyn Write, mark: &str, name: &str, text: &str) -> io::Result<()> {
+    writeln!(out, "{mark:<5} {name:<20} {text}")
 }
 
 fn has(wanted: CapabilitySet) -> bool {
@@ -82,7 +115,7 @@ fn privileges() -> Result<String> {
         "the kernel will not list BPF programs; CAP_SYS_ADMIN must hold in the host's user namespace, \
          and no seccomp or LSM policy may forbid bpf()",
     )?;
-    Ok(format!("CAP_SYS_ADMIN; {} programs are loaded", ids.len()))
+    Ok(format!("CAP_SYS_ADMIN; programs loaded: {}", ids.len()))
 }
 
 fn perf_events() -> Result<String> {
@@ -95,18 +128,24 @@ fn perf_events() -> Result<String> {
 }
 
 fn addresses() -> Result<String> {
-    if kallsyms::addresses_visible()? {
-        return Ok("visible".into());
+    if kallsyms::addresses_restricted() {
+        return Ok("not needed without samples".into());
     }
-    match procfs::sysctl("kernel.kptr_restrict") {
-        Some(2) => bail!(
-            "kernel.kptr_restrict=2 hides kernel addresses even from root, so no frame could be named; \
-             run `sysctl kernel.kptr_restrict=1`"
-        ),
-        _ => bail!(
-            "kernel addresses are hidden, so no frame could be named; run it with sudo, or grant CAP_SYSLOG"
-        ),
-    }
+    ensure!(
+        kallsyms::addresses_visible()?,
+        "kernel addresses are hidden, so no frame could be named; run it with sudo, or grant CAP_SYSLOG"
+    );
+    Ok("visible".into())
+}
+
+/// Perf would still hand out addresses, but the host has said that nobody is to have them.
+fn samples() -> Result<String> {
+    ensure!(
+        !kallsyms::addresses_restricted(),
+        "{RESTRICTED}, so no samples are taken. Runs, run time and spans are still measured, but \
+         not the cost of lines, maps and hooks. For those, set kernel.kptr_restrict=1"
+    );
+    Ok("can be taken and named".into())
 }
 
 fn jit() -> Result<String> {
@@ -127,6 +166,9 @@ fn jit() -> Result<String> {
 }
 
 fn trampoline_names() -> Result<String> {
+    if kallsyms::addresses_restricted() {
+        return Ok("not needed without samples".into());
+    }
     ensure!(
         procfs::sysctl("net.core.bpf_jit_harden").unwrap_or(0) == 0
             && procfs::sysctl("net.core.bpf_jit_kallsyms") != Some(0),

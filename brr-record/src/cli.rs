@@ -9,7 +9,7 @@ use clap::{Parser, Subcommand, ValueEnum};
 
 use crate::kernel::cpus;
 use crate::sources::{counters, spans};
-use crate::{binary, events};
+use crate::{binary, check, events};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -36,7 +36,7 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Action {
     /// Show what this host supports, and how to fix what it does not
-    Check,
+    Check(check::Args),
     /// List the events that can be sampled and counted here
     Events(events::ListArgs),
     /// List the functions of a binary that --func can time
@@ -108,6 +108,14 @@ pub struct Record {
     pub spans: spans::Args,
 }
 
+impl Record {
+    /// One of the flags given that mean nothing without samples.
+    pub fn sampling_flag(&self) -> Option<&'static str> {
+        let own = [(self.frequency.is_some(), "-F"), (self.keep_all, "--keep-all")];
+        own.into_iter().find_map(|(given, flag)| given.then_some(flag)).or(self.events.flag())
+    }
+}
+
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("rotate").multiple(true))]
 pub struct Output {
@@ -153,6 +161,9 @@ fn cpu_list(text: &str) -> Result<CpuList> {
 
 /// A bare number is seconds.
 fn duration(text: &str) -> Result<Duration> {
+    // To the parser a lone M is a month, where most people would mean a minute.
+    let mut units = text.split(|c: char| !c.is_alphabetic());
+    ensure!(!units.any(|unit| unit == "M"), "M could mean minutes or months; write m for minutes");
     let duration = match text.parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
         Err(_) => humantime::parse_duration(text).ok(),
@@ -194,6 +205,7 @@ mod tests {
     fn values_take_units() {
         assert_eq!(duration("1.5").unwrap(), Duration::from_millis(1500));
         assert_eq!(duration("2m").unwrap(), Duration::from_secs(120));
+        assert!(["10M", "1h 10M", "10M30s"].iter().all(|months| duration(months).is_err()));
         assert_eq!(size("2KiB").unwrap(), 2048);
         assert_eq!(share("0.5%").unwrap(), 0.005);
         assert!(

@@ -38,7 +38,7 @@ fn main() -> ExitCode {
 fn run(cli: Cli) -> Result<ExitCode> {
     match cli.action {
         None => session::record(&cli.record),
-        Some(Action::Check) => check::report(),
+        Some(Action::Check(args)) => check::report(&args),
         Some(Action::Events(args)) => events::list(&args).map(|()| ExitCode::SUCCESS),
         Some(Action::Functions(args)) => binary::list(&args).map(|()| ExitCode::SUCCESS),
         Some(Action::Completions { shell }) => {

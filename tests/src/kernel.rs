@@ -15,7 +15,9 @@ const DEFAULT: &str = "host,6.1";
 pub enum Kernel {
     /// This machine's own, which needs root and is shared with whatever else runs here.
     Host,
-    /// Debian's 6.1 on two emulated x86-64 CPUs: the oldest kernel supported.
+    /// Debian's 5.10 on two emulated x86-64 CPUs: the oldest kernel supported. It has no spans.
+    Linux5_10,
+    /// Debian's 6.1 on two emulated x86-64 CPUs.
     Linux6_1,
     /// Debian's 6.12 on two emulated x86-64 CPUs.
     Linux6_12,
@@ -25,10 +27,13 @@ pub enum Kernel {
 
 impl Kernel {
     /// Every kernel.
+    pub const EVERY: &[Self] =
+        &[Self::Host, Self::Linux5_10, Self::Linux6_1, Self::Linux6_12, Self::Arm64];
+    /// All but 5.10, which cannot load some of the example programs.
     pub const ALL: &[Self] = &[Self::Host, Self::Linux6_1, Self::Linux6_12, Self::Arm64];
-    /// The host and both x86-64 guests.
+    /// Those of [`Self::ALL`] on x86-64.
     pub const X86: &[Self] = &[Self::Host, Self::Linux6_1, Self::Linux6_12];
-    /// Every guest.
+    /// The guests among [`Self::ALL`].
     pub const GUESTS: &[Self] = &[Self::Linux6_1, Self::Linux6_12, Self::Arm64];
     /// The guests that have fentry and LSM programs.
     pub const X86_GUESTS: &[Self] = &[Self::Linux6_1, Self::Linux6_12];
@@ -37,6 +42,7 @@ impl Kernel {
     pub fn name(self) -> &'static str {
         match self {
             Self::Host => "host",
+            Self::Linux5_10 => "5.10",
             Self::Linux6_1 => "6.1",
             Self::Linux6_12 => "6.12",
             Self::Arm64 => "arm64",
@@ -64,11 +70,12 @@ impl Kernel {
 
     pub(crate) fn require_selected(self) -> Result<()> {
         let list = env::var(VARIABLE).unwrap_or_else(|_| DEFAULT.into());
-        let known = |name| Self::ALL.iter().any(|kernel| kernel.name() == name);
+        let known = |name| Self::EVERY.iter().any(|kernel| kernel.name() == name);
         if list == "all" {
             Ok(())
         } else if let Some(name) = list.split(',').find(|&name| !known(name)) {
-            bail!("{VARIABLE} has `{name}`; it takes `all` or a list of host, 6.1, 6.12 and arm64")
+            let names: Vec<_> = Self::EVERY.iter().map(|kernel| kernel.name()).collect();
+            bail!("{VARIABLE} has `{name}`; it takes `all` or a list of {}", names.join(", "))
         } else if list.split(',').any(|name| name == self.name()) {
             Ok(())
         } else {

@@ -42,7 +42,12 @@ pub struct InlinedCopy {
 
 impl<'a> Catalog<'a> {
     /// The functions whose symbols contain `keyword`, and that `wanted` accepts by name or symbol.
-    pub fn new(binary: &'a Binary, keyword: &str, wanted: impl Fn(&Name, &str) -> bool) -> Self {
+    /// An inlined copy has no symbol.
+    pub fn new(
+        binary: &'a Binary,
+        keyword: &str,
+        wanted: impl Fn(&Name, Option<&Symbol>) -> bool,
+    ) -> Self {
         let mut catalog = Self::default();
         let facts = dwarf::read(binary, keyword).unwrap_or_else(|error| {
             catalog.dwarf_error = Some(format!("{error:#}"));
@@ -52,7 +57,7 @@ impl<'a> Catalog<'a> {
         let go = go::Table::of(&binary.image);
         for symbol in binary.symbols.iter().filter(|symbol| symbol.text.contains(keyword)) {
             let name = symbol.name();
-            if wanted(&name, &symbol.text) {
+            if wanted(&name, Some(symbol)) {
                 let start = symbol.addresses.start;
                 let source = (go.as_ref().and_then(|go| go.source(&go.function_at(start)?)))
                     .or_else(|| facts.sources.get(&start).cloned());
@@ -65,7 +70,7 @@ impl<'a> Catalog<'a> {
                 true => inlined.name,
                 false => catalog.qualify(inlined.name, &inlined.source),
             };
-            if wanted(&name, "") {
+            if wanted(&name, None) {
                 let source = inlined.source;
                 let copy =
                     |ranges| InlinedCopy { name: name.clone(), ranges, source: source.clone() };

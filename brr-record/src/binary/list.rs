@@ -9,6 +9,7 @@ use super::catalog::{Catalog, Entry};
 use super::file::Binary;
 use super::names::Name;
 use super::symbols::Kind;
+use super::symbols::Symbol;
 use super::{counted, locate, select, usdt};
 
 /// The arguments of `brr-record functions`.
@@ -31,8 +32,9 @@ pub fn list(args: &ListArgs) -> Result<()> {
     let is_glob = pattern.contains(['*', '?']);
     let fits =
         |name: &str| name.contains(pattern) || is_glob && globs.iter().any(|g| g.matches(name));
-    let wanted =
-        |name: &Name, symbol: &str| fits(&name.plain) || symbol == pattern || name.matches(pattern);
+    let wanted = |name: &Name, symbol: Option<&Symbol>| {
+        fits(&name.plain) || symbol.is_some_and(|s| s.text == pattern) || name.matches(pattern)
+    };
     let catalog = Catalog::new(&binary, "", wanted);
     let mut rows: Vec<_> = catalog.entries.iter().filter_map(|(name, e)| row(name, e)).collect();
 

@@ -6,6 +6,7 @@ use std::{env, fs};
 use anyhow::{Context, Result, bail};
 
 use super::image::{Arch, Image};
+use crate::kernel::procfs;
 
 #[derive(Clone, Debug)]
 pub struct Location {
@@ -25,10 +26,14 @@ pub struct View {
 
 #[derive(Clone, Debug)]
 struct Mapped {
+    /// As the process names it.
     name: PathBuf,
+    /// As the recorder does, which differs for a process in a chroot.
+    outer_name: PathBuf,
     /// The kernel's own link to it, which outlives the name.
     link: PathBuf,
-    deleted: bool,
+    /// Whether the name now leads the process to another file, or to none.
+    out_of_reach: bool,
 }
 
 /// The file that `binary` means to each of `pids`, or to the recorder if there are none.
@@ -65,22 +70,27 @@ fn through_proc(path: &str) -> Option<(u32, &str)> {
 
 impl View {
     fn of(pid: u32) -> Result<Self> {
-        let maps = fs::read(format!("/proc/{pid}/maps"))
+        let folder = PathBuf::from(format!("/proc/{}", procfs::live_thread(pid)));
+        let maps = fs::read(folder.join("maps"))
             .with_context(|| format!("cannot look into process {pid}"))?;
+        let chroot = fs::read_link(folder.join("root")).unwrap_or_else(|_| "/".into());
         let mapped = |line: &str| {
             let (range, rest) = line.split_once(' ')?;
             let (start, end) = range.split_once('-')?;
             let [start, end] = [start, end].map(|hex| hex.trim_start_matches('0'));
             let name = &rest[rest.find('/')?..];
             let gone = name.strip_suffix(" (deleted)");
+            let outer_name = Path::new(gone.unwrap_or(name));
+            let within = outer_name.strip_prefix(&chroot).ok();
             (rest.as_bytes().get(2) == Some(&b'x')).then(|| Mapped {
-                name: gone.unwrap_or(name).into(),
-                link: format!("/proc/{pid}/map_files/{start}-{end}").into(),
-                deleted: gone.is_some(),
+                name: Path::new("/").join(within.unwrap_or(outer_name)),
+                outer_name: outer_name.into(),
+                link: folder.join(format!("map_files/{start}-{end}")),
+                out_of_reach: gone.is_some() || within.is_none(),
             })
         };
         let mapped = String::from_utf8_lossy(&maps).lines().filter_map(mapped).collect();
-        Ok(Self { root: format!("/proc/{pid}/root").into(), mapped })
+        Ok(Self { root: folder.join("root"), mapped })
     }
 
     fn find(&self, binary: &str) -> Option<Location> {
@@ -149,9 +159,12 @@ impl View {
             return at(name.into(), target).filter(|_| name.exists());
         }
         let name = self.without_links(name)?;
+        let by_outer_name = || self.mapped.iter().find(|mapped| mapped.outer_name == name);
+        let mapped = self.mapped.iter().find(|mapped| mapped.name == name).or_else(by_outer_name);
+        let name = mapped.map_or(name.clone(), |mapped| mapped.name.clone());
         let path = self.outside(&name);
-        match self.mapped.iter().find(|mapped| mapped.name == name) {
-            Some(mapped) if mapped.deleted || !path.exists() => at(mapped.link.clone(), name),
+        match mapped {
+            Some(mapped) if mapped.out_of_reach || !path.exists() => at(mapped.link.clone(), name),
             _ if path.exists() => at(path, name),
             _ => None,
         }

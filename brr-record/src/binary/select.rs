@@ -8,6 +8,7 @@ use object::{Object, ObjectSymbol};
 use super::catalog::{Catalog, Entry};
 use super::file::Binary;
 use super::names::{self, Language, Name};
+use super::symbols::{self, Symbol};
 use super::{debug_file, go, listed};
 
 pub struct Selected<'a> {
@@ -16,22 +17,35 @@ pub struct Selected<'a> {
     pub notes: Vec<String>,
 }
 
-/// `wanted` is a source name or a symbol, with `@FILE` after it to choose by source file.
+/// `wanted` is a source name or a symbol. `@FILE` after it chooses by source file, and `@VERSION`
+/// one of the versions that a library exports.
 pub fn function<'a>(binary: &'a Binary, wanted: &str) -> Result<Selected<'a>> {
     let shown = binary.location.name.display();
     let (name, file) = wanted.split_once('@').map_or((wanted, None), |(n, f)| (n, Some(f)));
     ensure!(!name.is_empty(), "no function is named; `brr-record functions {shown}` lists them");
-    let is_wanted = |own: &Name, symbol: &str| symbol == name || own.matches(name);
+    let versions = file.map(|_| symbols::versions(&binary.image, name)).unwrap_or_default();
+    let is_asked = |version: &str| file.is_some_and(|text| text.trim_start_matches('@') == version);
+    let address = versions.iter().find(|(version, _)| is_asked(version)).map(|found| found.1);
+    let is_wanted = |own: &Name, symbol: Option<&Symbol>| match address {
+        Some(at) => symbol.is_some_and(|s| s.text == name && s.addresses.start == at),
+        None => symbol.is_some_and(|symbol| symbol.text == name) || own.matches(name),
+    };
     let Catalog { mut entries, has_dwarf, dwarf_error } =
         Catalog::new(binary, &names::keyword(name), is_wanted);
     entries.retain(|_, entry| entry.members().next().is_some());
     if entries.is_empty() {
         return Err(unknown(binary, name, has_dwarf));
     }
-    if let Some(file) = file {
+    if let Some(file) = file.filter(|_| address.is_none()) {
         entries.values_mut().for_each(|entry| entry.keep_from(file));
         entries.retain(|_, entry| entry.members().next().is_some());
-        ensure!(!entries.is_empty(), "{shown} has no {name} that is known to be from {file}");
+        let versions = listed(versions.iter().map(|(version, _)| version));
+        let known =
+            if versions.is_empty() { versions } else { format!("; its versions are {versions}") };
+        ensure!(
+            !entries.is_empty(),
+            "{shown} has no {name} that is known to be from {file}{known}"
+        );
     }
     for entry in entries.values_mut().filter(|entry| entry.language() == Some(Language::C)) {
         // The exported function is meant, and not a static one of the same name.
@@ -116,16 +130,21 @@ fn choices(name: &str, entry: &Entry) -> Vec<String> {
 
 fn unknown(binary: &Binary, wanted: &str, has_dwarf: bool) -> anyhow::Error {
     let shown = binary.location.name.display();
+    let library = super::imports::libraries(&binary.location, &binary.image)
+        .into_iter()
+        .filter_map(|location| Binary::open(location).ok())
+        .find(|library| library.symbols.iter().any(|s| s.exported && is_named(&s.text, wanted)))
+        .map(|library| library.location.name.display().to_string());
     if is_imported(binary, wanted) {
-        let library = super::imports::libraries(&binary.location, &binary.image)
-            .into_iter()
-            .filter_map(|location| Binary::open(location).ok())
-            .find(|library| {
-                library.symbols.iter().any(|s| s.exported && is_named(&s.text, wanted))
-            });
-        let library = library.map_or("LIBRARY".into(), |l| l.location.name.display().to_string());
+        let library = library.as_deref().unwrap_or("LIBRARY");
         return anyhow!(
             "{shown} only calls {wanted}, which is in a library; use {library}:{wanted}"
+        );
+    }
+    // Such as libpthread, which glibc has emptied into libc.
+    if let Some(library) = library {
+        return anyhow!(
+            "{shown} has no function {wanted}, but a library that it needs has; use {library}:{wanted}"
         );
     }
     let is_in = |go: go::Table| go.names().any(|name| Name::of_symbol(name, true).matches(wanted));

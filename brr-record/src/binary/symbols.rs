@@ -80,6 +80,22 @@ pub fn read(image: &Image, debug: Option<&Image>) -> Vec<Symbol> {
     symbols
 }
 
+/// The versions in which a library exports a function, each with its address.
+pub fn versions(image: &Image, name: &str) -> Vec<(String, u64)> {
+    let Ok(elf) = image.elf() else { return Vec::new() };
+    let Ok(Some(table)) = elf.elf_section_table().versions(LittleEndian, elf.data()) else {
+        return Vec::new();
+    };
+    let named = elf.dynamic_symbols().filter(|symbol| symbol.name() == Ok(name));
+    named
+        .filter_map(|symbol| {
+            let index = table.version_index(LittleEndian, symbol.index());
+            let version = String::from_utf8_lossy(table.version(index.index()).ok()??.name());
+            Some((version.into_owned(), code(symbol.elf_symbol())?.0.start))
+        })
+        .collect()
+}
+
 fn code(symbol: &elf::Sym64<LittleEndian>) -> Option<(Range<u64>, Kind)> {
     let kind = match symbol.st_type() {
         _ if symbol.is_undefined(LittleEndian) => return None,

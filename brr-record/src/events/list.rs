@@ -2,12 +2,12 @@
 
 use std::io::{self, Write};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 use perf_event_open_sys::bindings as sys;
 
 use super::machine::Machine;
 use super::probe::{Kernel, Probe, Refusal, Usage};
-use super::{Args, generic, models, resolve, select};
+use super::{Args, Sampled, generic, models, resolve, select};
 use crate::sources::Missing;
 
 /// The arguments of `brr-record events`.
@@ -84,18 +84,41 @@ pub fn check() -> Vec<(&'static str, Result<String>)> {
     vec![("hardware PMU", cycles(&machine)), ("TLB events", tlb_events(&machine))]
 }
 
+/// What `--tlb` would sample on this host.
+pub fn tlb_check() -> Result<String> {
+    tlb_events(&Machine::read())
+}
+
 fn cycles(machine: &Machine) -> Result<String> {
-    let event = resolve::event(machine, "cycles")?;
-    let pmus: Vec<_> = machine.cores().map(|pmu| pmu.name.as_str()).collect();
-    match Kernel(machine).works(&event, Usage::Sample) {
-        Ok(()) => Ok(format!("samples cycles on {}", pmus.join(" and "))),
-        Err(Refusal::NoPmu) => Err(anyhow!(
+    let (event, kernel) = (resolve::event(machine, "cycles")?, Kernel(machine));
+    let works = match kernel.lowers_sample_rate(&event) {
+        true => Err(Refusal::SlowInterrupts),
+        false => kernel.works(&event, Usage::Sample),
+    };
+    match works {
+        Ok(()) => {}
+        Err(Refusal::NoPmu) => bail!(
             "{}, so cpu-clock is sampled instead of cycles. For hardware events, use bare metal or \
              a VM with a virtual PMU",
             Refusal::NoPmu
-        )),
-        Err(refusal) => Err(anyhow!("cannot sample cycles: {}", refusal.with_advice())),
+        ),
+        Err(refusal) => bail!("cycles are not sampled: {}", refusal.with_advice()),
     }
+    let args = Args { sampled_events: vec!["cycles:P".into()], tlb: false };
+    let pmus: Vec<_> = machine.cores().map(|pmu| pmu.name.as_str()).collect();
+    let exact = chosen(machine, &args)?.iter().any(|sampled| sampled.described.precise > 0);
+    let how = if exact { "at the exact instruction" } else { "a few instructions late" };
+    Ok(format!("samples cycles on {}, {how}", pmus.join(" and ")))
+}
+
+/// The selection for one CPU of each type.
+fn chosen(machine: &Machine, args: &Args) -> Result<Vec<Sampled>> {
+    let a_cpu_each = machine.cores().filter_map(|pmu| match &pmu.cpus {
+        Some(cpus) => cpus.first().copied(),
+        None => Some(0),
+    });
+    let cpus: Vec<_> = a_cpu_each.collect();
+    select::choose(machine, &Kernel(machine), args, &cpus, &mut Missing::default())
 }
 
 /// What `--tlb` would sample.
@@ -103,13 +126,7 @@ fn tlb_events(machine: &Machine) -> Result<String> {
     if machine.cores().next().is_none() {
         bail!("--tlb and hardware events need a PMU, and this host has none");
     }
-    let a_cpu_each = machine.cores().filter_map(|pmu| match &pmu.cpus {
-        Some(cpus) => cpus.first().copied(),
-        None => Some(0),
-    });
-    let args = Args { sampled_events: Vec::new(), tlb: true };
-    let cpus: Vec<_> = a_cpu_each.collect();
-    let chosen = select::choose(machine, &Kernel(machine), &args, &cpus, &mut Missing::default())?;
+    let chosen = chosen(machine, &Args { sampled_events: Vec::new(), tlb: true })?;
     let names = chosen.iter().map(|sampled| match &sampled.described {
         event if event.precise > 0 => format!("{} (precise)", event.name),
         event if event.caveat.is_some() => format!("{} (generic fallback)", event.name),

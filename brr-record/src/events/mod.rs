@@ -1,7 +1,7 @@
 //! Perf events: their names, their encodings on this CPU, and which of them to sample.
 //!
-//! Text becomes a `Spec`, which a `Machine` resolves to an [`Event`]. Only `machine` and `probe`
-//! touch the host, so that the rest is tested for CPUs that are not at hand.
+//! Text becomes a `Spec`, which a `Machine` resolves to an [`Event`]. Only `machine`, `probe` and
+//! `trial` touch the host, so that the rest is tested for CPUs that are not at hand.
 
 mod generic;
 mod list;
@@ -14,19 +14,29 @@ mod spec;
 #[cfg(test)]
 mod tests;
 mod tlb_size;
+mod trial;
 
-use anyhow::{Result, bail};
+use std::io;
+
+use anyhow::{Result, anyhow, bail};
 use perf_event::Builder;
 use perf_event::events::Raw;
 use perf_event_open_sys::bindings as sys;
 
-pub use self::list::{ListArgs, check, list};
+pub use self::list::{ListArgs, check, list, tlb_check};
 use self::machine::Machine;
 use self::probe::{Kernel, Probe, Usage};
 pub use self::resolve::suggestion;
 use self::spec::Modifiers;
 pub use self::tlb_size::tlb_entries;
+use crate::kernel::kallsyms;
 use crate::sources::Missing;
+
+pub const NO_COUNTER: &str = "the PMU has no counter left for it. Use fewer events, stop other \
+    users of perf, or set kernel.nmi_watchdog=0";
+
+/// A sampling period for an event whose samples nobody reads.
+const RARELY: u64 = 1 << 30;
 
 /// An event that this host's kernel can be asked for.
 #[derive(Clone, Debug)]
@@ -109,6 +119,25 @@ impl Event {
         Some(builder)
     }
 
+    /// Like [`Event::on_cpu`], to take the counter that sampling the event would. A precise event
+    /// needs certain counters, and the kernel refuses one that is not sampled.
+    pub fn placeholder_on_cpu(&self, cpu: u32) -> Option<Builder<'static>> {
+        let mut builder = self.on_cpu(cpu)?;
+        builder.sample_period(RARELY);
+        Some(builder)
+    }
+
+    /// The event for the calling thread, disabled, once for each PMU that has it.
+    pub fn on_this_thread(&self) -> impl Iterator<Item = Builder<'static>> {
+        self.encodings.iter().map(|encoding| self.builder(encoding))
+    }
+
+    /// Explains a failed read. A pinned event that found no counter reads as the end of a file.
+    pub fn unreadable(&self, cpu: u32, error: &io::Error) -> anyhow::Error {
+        let cause = error.raw_os_error().map_or(NO_COUNTER.into(), |_| error.to_string());
+        anyhow!("cannot count `{}` on CPU {cpu}: {cause}", self.name)
+    }
+
     /// Whether it needs one of a PMU's few counters.
     pub fn is_hardware(&self) -> bool {
         self.encodings.iter().any(|each| each.kind != sys::PERF_TYPE_SOFTWARE)
@@ -185,7 +214,8 @@ pub struct Sampled {
 #[group(id = "events")]
 pub struct Args {
     /// Sample these events: perf's names, raw codes (r11d0) or pmu/terms/, with commas between.
-    /// `brr-record events` lists what works here [default: cycles, else cpu-clock]
+    /// `brr-record events` lists what works here [default: cycles, as precisely as the CPU
+    /// allows, or else cpu-clock]
     #[arg(short = 'e', long = "event", value_name = "EVENTS")]
     sampled_events: Vec<String>,
 
@@ -194,8 +224,19 @@ pub struct Args {
     tlb: bool,
 }
 
-/// The events to sample on `cpus`, the one that measures time first.
+impl Args {
+    /// One of these flags, if any was given.
+    pub fn flag(&self) -> Option<&'static str> {
+        (!self.sampled_events.is_empty()).then_some("-e").or(self.tlb.then_some("--tlb"))
+    }
+}
+
+/// The events to sample on `cpus`, the one that measures time first. There are none on a host that
+/// restricts the kernel's addresses.
 pub fn choose(args: &Args, cpus: &[u32], missing: &mut Missing) -> Result<Vec<Sampled>> {
+    if kallsyms::addresses_restricted() {
+        return Ok(Vec::new());
+    }
     let machine = Machine::read();
     select::choose(&machine, &Kernel(&machine), args, cpus, missing)
 }

@@ -1,15 +1,19 @@
 //! Finds out what the PMU can do by trying it.
 //!
 //! That an event opens proves little: hypervisors and emulators accept events that they never
-//! count. So the events that reports rest on must also be seen to count work that causes them.
+//! count, and Arm's driver accepts any precision and ignores it. So the events that reports rest on
+//! must also pass a trial.
 
-use std::time::{Duration, Instant};
-use std::{fmt, hint, io};
-
-use perf_event::Builder;
+use std::{fmt, io};
 
 use super::machine::Machine;
-use super::{Encoding, Event, Measure, Mode};
+use super::{Encoding, Event, Measure, RARELY, resolve, trial};
+use crate::kernel::procfs;
+
+/// The kernel lowers the host's limit on sample rates, for good, whenever the PMU's interrupts take
+/// longer than it allows, however few they are. That happens to any profiler and even to the NMI
+/// watchdog, but a default must not take the limit down to rates that profilers use.
+const LOWEST_HARMLESS_LIMIT_HZ: i64 = 10_000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Usage {
@@ -25,6 +29,7 @@ pub enum Refusal {
     CannotSample,
     Imprecise,
     ReadsZero,
+    SlowInterrupts,
     Denied,
     Failed(io::Error),
 }
@@ -34,6 +39,9 @@ pub trait Probe {
 
     /// Whether each of these pinned events gets a counter while the others hold theirs.
     fn fit(&self, events: &[Event]) -> bool;
+
+    /// Whether sampling the event would make the kernel slow down the host's other profilers.
+    fn lowers_sample_rate(&self, event: &Event) -> bool;
 }
 
 /// The running kernel.
@@ -61,12 +69,20 @@ impl Probe for Kernel<'_> {
                 _ => Refusal::Failed(error),
             });
         }
-        if matches!(event.measure, Measure::Time | Measure::Other) {
-            return Ok(());
+        if !matches!(event.measure, Measure::Time | Measure::Other) {
+            passes(event, trial::counts)?;
         }
-        // A trial that cannot be set up shows nothing against the event.
-        let mut trials = event.encodings.iter().map(|encoding| exercise(event, encoding, usage));
-        trials.find_map(|trial| trial.ok().flatten()).map_or(Ok(()), Err)
+        if usage == Usage::Sample && event.measure == Measure::Cycles {
+            return passes(event, trial::samples);
+        }
+        // Other events may be too rare to wait for, so cycles tell whether the PMU can be exact.
+        if event.is_hardware()
+            && event.modifiers.precise >= 2
+            && let Ok(cycles) = resolve::event(self.0, "cycles:pp")
+        {
+            return passes(&cycles, trial::samples);
+        }
+        Ok(())
     }
 
     fn fit(&self, events: &[Event]) -> bool {
@@ -74,13 +90,38 @@ impl Probe for Kernel<'_> {
         cpus.sort_unstable();
         cpus.dedup();
         cpus.into_iter().all(|cpu| {
-            let builders = events.iter().filter_map(|event| event.on_cpu(cpu));
-            let mut counters: Vec<_> =
-                builders.filter_map(|mut builder| builder.enabled(true).build().ok()).collect();
+            let builders = events.iter().filter_map(|event| event.placeholder_on_cpu(cpu));
+            let counters: io::Result<Vec<_>> =
+                builders.map(|mut builder| builder.enabled(true).build()).collect();
             // A pinned event that found no counter reads as the end of a file.
-            counters.iter_mut().all(|counter| counter.read().is_ok())
+            counters.is_ok_and(|mut all| all.iter_mut().all(|counter| counter.read().is_ok()))
         })
     }
+
+    fn lowers_sample_rate(&self, event: &Event) -> bool {
+        let percent = procfs::sysctl("kernel.perf_cpu_time_max_percent");
+        let limit_hz = procfs::sysctl("kernel.perf_event_max_sample_rate");
+        let Some(most_ns) = percent.zip(limit_hz).and_then(|(p, hz)| harmless_ns(p, hz)) else {
+            return false;
+        };
+        let slow = |encoding| trial::interrupts_exceed(event, encoding, most_ns).unwrap_or(false);
+        event.encodings.iter().any(slow)
+    }
+}
+
+/// How long an interrupt may take, on a host that gives `percent` of a CPU to interrupts at
+/// `limit_hz`. At 0 and 100 the kernel does not time them.
+pub(super) fn harmless_ns(percent: i64, limit_hz: i64) -> Option<i64> {
+    let allowed_at = |hz: i64| percent * 10_000_000 / hz.max(1);
+    // A new limit leaves room for interrupts a quarter longer than those seen.
+    let leaves_enough = allowed_at(LOWEST_HARMLESS_LIMIT_HZ) * 4 / 5;
+    (1..100).contains(&percent).then(|| allowed_at(limit_hz).max(leaves_enough))
+}
+
+/// A trial that cannot be set up shows nothing against the event.
+fn passes(event: &Event, trial: trial::Trial) -> Result<(), Refusal> {
+    let mut outcomes = event.encodings.iter().map(|encoding| trial(event, encoding));
+    outcomes.find_map(|outcome| outcome.ok().flatten()).map_or(Ok(()), Err)
 }
 
 /// Opens the event, disabled, on one CPU of each PMU.
@@ -89,7 +130,7 @@ pub fn opens(event: &Event, usage: Usage) -> io::Result<()> {
         let mut builder = event.builder(encoding);
         builder.any_pid().one_cpu(a_cpu_of(encoding) as usize);
         if usage == Usage::Sample {
-            builder.sample_period(1_000_000);
+            builder.sample_period(RARELY);
         }
         builder.build().map(drop)
     })
@@ -98,43 +139,6 @@ pub fn opens(event: &Event, usage: Usage) -> io::Result<()> {
 fn a_cpu_of(encoding: &Encoding) -> u32 {
     let listed = encoding.cpus.as_ref().and_then(|cpus| cpus.first().copied());
     listed.unwrap_or_else(|| rustix::thread::sched_getcpu() as u32)
-}
-
-/// Counts this thread while it causes cycles, instructions and TLB misses.
-fn exercise(event: &Event, encoding: &Encoding, usage: Usage) -> io::Result<Option<Refusal>> {
-    const CYCLES_PER_SAMPLE: u64 = 100_000;
-    const PATIENCE: Duration = Duration::from_millis(50);
-
-    let mut builder: Builder = event.in_mode(Mode::All).builder(encoding);
-    builder.exclude_host(false).enabled(true);
-    let wants_sample = usage == Usage::Sample && event.measure == Measure::Cycles;
-    builder.sample_period(if wants_sample { CYCLES_PER_SAMPLE } else { 0 });
-    builder.attrs_mut().set_precise_ip(0);
-    let mut counter = builder.build()?.sampled(1)?;
-    let start = Instant::now();
-    loop {
-        miss_the_tlb()?;
-        let read = counter.read_count_and_time()?;
-        if read.count > 0 && (!wants_sample || counter.next_record().is_some()) {
-            return Ok(None);
-        }
-        if start.elapsed() > PATIENCE {
-            // The thread may have waited, or run on a core of another type.
-            let ran = Duration::from_nanos(read.time_running) > PATIENCE / 10;
-            let refusal = if read.count == 0 { Refusal::ReadsZero } else { Refusal::CannotSample };
-            return Ok(ran.then_some(refusal));
-        }
-    }
-}
-
-/// No TLB can hold a page that was mapped only now.
-fn miss_the_tlb() -> io::Result<()> {
-    let page_bytes = rustix::param::page_size();
-    let pages = memmap2::MmapMut::map_anon(64 * page_bytes)?;
-    for page in pages.chunks(page_bytes) {
-        hint::black_box(hint::black_box(page)[0]);
-    }
-    Ok(())
 }
 
 impl Refusal {
@@ -148,6 +152,7 @@ impl Refusal {
                  use bare metal or a VM with a virtual PMU"
             }
             Self::Denied => "Run as root",
+            Self::SlowInterrupts => "`-e cycles` samples it all the same",
             Self::Imprecise => "Use fewer `p` modifiers, or `P` for the best there is",
             _ => "`brr-record events` lists what works here",
         };
@@ -163,6 +168,10 @@ impl fmt::Display for Refusal {
             Self::CannotSample => "this host's PMU can count it but not sample it",
             Self::Imprecise => "this host's PMU cannot sample it that precisely",
             Self::ReadsZero => "this host's PMU accepts it but counts nothing",
+            Self::SlowInterrupts => {
+                "this host's PMU interrupts are so slow that the kernel would lower \
+                 kernel.perf_event_max_sample_rate for every profiler"
+            }
             Self::Denied => "host-wide events need CAP_PERFMON or CAP_SYS_ADMIN",
             Self::Failed(error) => return write!(f, "perf_event_open failed: {error}"),
         })

@@ -4,6 +4,7 @@ use anyhow::{Result, anyhow, bail};
 
 use super::machine::{Machine, Pmu};
 use super::probe::{Probe, Refusal, Usage};
+use super::spec::Modifiers;
 use super::{Args, Event, Measure, Mode, Sampled, generic, models, resolve};
 use crate::sources::Missing;
 
@@ -42,6 +43,10 @@ pub fn choose(
     Ok(events.into_iter().map(|event| describe(machine, event, cpus)).collect())
 }
 
+fn best_cycles(machine: &Machine) -> Result<Event> {
+    Ok(Event { name: "cycles".into(), ..resolve::event(machine, "cycles:P")? })
+}
+
 /// Events that work, and that fit on the PMU together.
 struct Selection<'a, P> {
     machine: &'a Machine,
@@ -57,18 +62,26 @@ enum Rejection {
 }
 
 impl<P: Probe> Selection<'_, P> {
-    fn add(&mut self, mut event: Event) -> Result<(), Rejection> {
+    /// Where the precision is left open, takes the best that works and fits: PEBS with its even
+    /// distribution, then PEBS or IBS, then none. Level 1 names no exact instruction either.
+    fn add(&mut self, event: Event) -> Result<(), Rejection> {
+        if !event.modifiers.precise_if_offered {
+            return self.add_exactly(event);
+        }
+        let mut at = |precise| {
+            let modifiers = Modifiers { precise, ..event.modifiers };
+            self.add_exactly(Event { modifiers, ..event.clone() })
+        };
+        at(3).or_else(|_| at(2)).or_else(|_| at(0))
+    }
+
+    fn add_exactly(&mut self, mut event: Event) -> Result<(), Rejection> {
         if !self.cpus.iter().any(|&cpu| event.covers(cpu)) {
             return Err(Rejection::NoCpu);
         }
         // An event that took turns on the PMU would miss samples, and nothing would say how many.
         event.modifiers.pinned |= event.is_hardware();
-        while let Err(refusal) = self.probe.works(&event, Usage::Sample) {
-            if !event.modifiers.precise_if_offered || event.modifiers.precise == 0 {
-                return Err(Rejection::Refused(refusal));
-            }
-            event.modifiers.precise -= 1;
-        }
+        self.probe.works(&event, Usage::Sample).map_err(Rejection::Refused)?;
         // Reports add up the events of one measure, and take cycles for all of a CPU's busy time.
         let repeats =
             self.cpus.iter().any(|&cpu| event.covers(cpu) && self.has(event.measure, cpu));
@@ -96,7 +109,11 @@ impl<P: Probe> Selection<'_, P> {
     }
 
     fn add_default(&mut self, missing: &mut Missing) -> Result<()> {
-        if let Err(why) = self.add(resolve::event(self.machine, "cycles")?) {
+        let added = match self.probe.lowers_sample_rate(&resolve::event(self.machine, "cycles")?) {
+            true => Err(Rejection::Refused(Refusal::SlowInterrupts)),
+            false => self.add(best_cycles(self.machine)?),
+        };
+        if let Err(why) = added {
             let reason = format!(
                 "Sampling cpu-clock, which cannot see code that runs with interrupts off, \
                  instead of cycles: {}.",
@@ -116,7 +133,7 @@ impl<P: Probe> Selection<'_, P> {
             bail!(failed(Rejection::Refused(Refusal::NoPmu)));
         }
         if self.lacks(Measure::Cycles, None) {
-            self.add(resolve::event(machine, "cycles")?).map_err(failed)?;
+            self.add(best_cycles(machine)?).map_err(failed)?;
         }
         for pmu in machine.cores() {
             if self.lacks(Measure::TlbMisses, Some(pmu))

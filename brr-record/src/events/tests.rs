@@ -53,10 +53,14 @@ fn no_pmu() -> Machine {
 struct Fake {
     counters: usize,
     precise: u8,
+    /// How many of the counters take precise events.
+    precise_counters: usize,
     silent: Option<Measure>,
+    slow: bool,
 }
 
-const METAL: Fake = Fake { counters: 8, precise: 3, silent: None };
+const METAL: Fake =
+    Fake { counters: 8, precise: 3, precise_counters: 4, silent: None, slow: false };
 const VIRTUAL: Fake = Fake { precise: 0, ..METAL };
 const ABSENT: Fake = Fake { counters: 0, ..VIRTUAL };
 
@@ -71,8 +75,15 @@ impl Probe for Fake {
     }
 
     fn fit(&self, events: &[Event]) -> bool {
-        let used = |cpu| events.iter().filter(|e| e.is_hardware() && e.covers(cpu)).count();
-        (0..4).all(|cpu| used(cpu) <= self.counters)
+        (0..4).all(|cpu| {
+            let used = events.iter().filter(|e| e.is_hardware() && e.covers(cpu));
+            let precise = used.clone().filter(|e| e.modifiers.precise > 0);
+            used.count() <= self.counters && precise.count() <= self.precise_counters
+        })
+    }
+
+    fn lowers_sample_rate(&self, _: &Event) -> bool {
+        self.slow
     }
 }
 
@@ -182,6 +193,7 @@ fn the_default_is_cycles_where_they_count() {
         (x86(ICE_LAKE), METAL, "cycles", true),
         (arm(true), VIRTUAL, "cycles", false),
         (x86(ICE_LAKE), silent, "cpu-clock", false),
+        (x86(ICE_LAKE), Fake { slow: true, ..VIRTUAL }, "cpu-clock", false),
         (no_pmu(), ABSENT, "cpu-clock", false),
     ] {
         let (events, missing) = select(&machine, fake, "").unwrap();
@@ -189,6 +201,37 @@ fn the_default_is_cycles_where_they_count() {
         assert_eq!((described.name.as_str(), described.nmi), (name, nmi));
         assert_eq!(missing == ["cycles"], name == "cpu-clock");
     }
+}
+
+#[test]
+fn the_default_is_as_precise_as_works_and_fits() {
+    for (fake, expected) in [
+        (METAL, "cpu/cycles/ppp"),
+        (Fake { precise: 2, ..METAL }, "cpu/cycles/pp"),
+        (Fake { precise: 1, ..METAL }, "cpu/cycles/"),
+        (Fake { precise_counters: 0, ..METAL }, "cpu/cycles/"),
+    ] {
+        for flags in ["", "+"] {
+            assert_eq!(encodings(&x86(ICE_LAKE), fake, flags, "cycles"), expected);
+        }
+    }
+    let slow = Fake { slow: true, ..METAL };
+    assert_eq!(encodings(&x86(ICE_LAKE), slow, "cycles", "cycles"), "cpu/cycles/");
+}
+
+/// x86 refuses a precise event that has no period.
+#[test]
+fn the_fit_of_a_precise_event_is_tried_as_a_sampled_one() {
+    let builder =
+        resolve::event(&x86(ICE_LAKE), "r11d0:pp").unwrap().placeholder_on_cpu(0).unwrap();
+    assert!(builder.attrs().precise_ip() == 2 && builder.attrs().sample_period > 0);
+}
+
+#[test]
+fn interrupts_are_harmless_while_they_leave_the_limit_high_or_alone() {
+    assert_eq!(probe::harmless_ns(25, 100_000), Some(20_000));
+    assert_eq!(probe::harmless_ns(25, 1000), Some(250_000));
+    assert_eq!([0, 100].map(|percent| probe::harmless_ns(percent, 100_000)), [None, None]);
 }
 
 #[test]

@@ -52,6 +52,11 @@ pub fn addresses_visible() -> Result<bool> {
     Ok(false)
 }
 
+/// Whether the host hides them from every process, whatever its privileges.
+pub fn addresses_restricted() -> bool {
+    super::procfs::sysctl("kernel.kptr_restrict") == Some(2)
+}
+
 /// The address, name and module on a line, if it is a function's.
 fn function(line: &[u8]) -> Option<(u64, &str, &str)> {
     let (digits, [b' ', b't' | b'T' | b'w' | b'W', b' ', rest @ ..]) =
@@ -105,6 +110,10 @@ impl Kallsyms {
     }
 
     fn add(&mut self, address: u64, name: &str, module: &str) {
+        // The kernel hides an address as zero.
+        if address == 0 {
+            return;
+        }
         if module == "bpf" || module.starts_with("__builtin__") {
             if !name.starts_with("bpf_prog_") {
                 self.generated.push((address, name.into()));
@@ -174,5 +183,12 @@ ffffffffc0300000 t bpf_trampoline_42\t[bpf]
             assert_eq!(find(gap), None, "{gap:x}");
         }
         assert_eq!(symbols.generated, [(0xffffffffc0300000, "bpf_trampoline_42".to_string())]);
+    }
+
+    #[test]
+    fn hidden_addresses_name_nothing() {
+        let hidden = "0000000000000000 T memcpy\n0000000000000000 t bpf_trampoline_42\t[bpf]\n";
+        let symbols = Kallsyms::parse(hidden.as_bytes()).unwrap();
+        assert!(symbols.find(0).is_none() && symbols.generated.is_empty());
     }
 }

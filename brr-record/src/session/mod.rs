@@ -40,7 +40,7 @@ const STALL_PATIENCE_NS: i64 = 10 * clock::SECOND;
 pub fn record(args: &cli::Record) -> Result<ExitCode> {
     let mut missing = Missing::default();
     let mut scope = scope(args, &mut missing)?;
-    crate::check::before_recording(&mut missing)?;
+    crate::check::before_recording(args, &mut missing)?;
     let mut destination = Destination::check(&args.output, clock::unix_ns(clock::now_ns()))?;
     let user = args.user.as_deref().map(User::find).transpose()?;
     let to_stdout = matches!(destination, Destination::Stdout);

@@ -1,5 +1,5 @@
 #!/bin/sh
-# fetch.sh 6.1|6.12|arm64: unpacks a guest's kernel from Debian 12 into the user's cache, once, and
+# fetch.sh 5.10|6.1|6.12|arm64: unpacks a guest's kernel from Debian into the user's cache, once, and
 # prints the folder. It installs nothing and needs no root.
 set -eu
 
@@ -20,12 +20,20 @@ trap 'rm -rf "$work"' EXIT
 cd "$work"
 mkdir -p lists/partial guest
 
-# apt with package lists of its own, so that another architecture leaves the machine's alone.
+# Linux 5.10 is in Debian 11, which is asked of the source that the machine has Debian 12 from.
+if [ "$version" = 5.10 ]; then
+    # shellcheck disable=SC2016 # apt fills these in.
+    apt-get indextargets --no-release-info --format '$(RELEASE) $(REPO_URI)' |
+        sed -n 's/^bookworm \(.*\)/deb \1 bullseye main/p' | head -n 1 >sources.list
+    printf 'Dir::Etc::SourceList "%s";\nDir::Etc::SourceParts "/dev/null";\n' "$work/sources.list"
+fi >apt.conf
+
+# apt with package lists of its own, so that other releases and architectures leave the machine's alone.
 own() {
     tool=$1
     shift
-    "$tool" -q -o APT::Architecture=$arch -o APT::Architectures=$arch -o Dir::Cache="$work" \
-        -o Dir::State::Lists="$work/lists" -o Dir::State::status=/dev/null "$@"
+    "$tool" -q -c "$work/apt.conf" -o APT::Architecture=$arch -o APT::Architectures=$arch \
+        -o Dir::Cache="$work" -o Dir::State::Lists="$work/lists" -o Dir::State::status=/dev/null "$@"
 }
 
 # unpack FOLDER PACKAGE...
@@ -44,7 +52,7 @@ own apt-get update || :
 package=$(own apt-cache search -n "^linux-image-${version}[.].*-cloud-$arch-unsigned\$" |
     cut -d ' ' -f 1 | sort -V | tail -n 1)
 if [ -z "$package" ]; then
-    echo "apt has no Linux $version for $arch; the guests come from Debian 12"
+    echo "apt has no Linux $version for $arch; the guests need the sources of Debian 12"
     exit 1
 fi
 unpack kernel "$package"

@@ -62,17 +62,19 @@ impl Deltas {
         outcome
     }
 
-    fn read(&mut self) {
+    fn read(&mut self) -> Result<()> {
         for open in &mut self.open {
-            // An event that the user pinned, and that found no counter, cannot be read.
+            let (index, cpu) = open.place;
             let now = open.counter.read_count_and_time();
-            let now = now.map_or(open.last, |now| [now.count, now.time_enabled, now.time_running]);
+            let now = now.map_err(|error| self.events[index].unreadable(cpu, &error))?;
+            let now = [now.count, now.time_enabled, now.time_running];
             let sums = self.unreported.entry(open.place).or_default();
             for ((sum, now), last) in sums.iter_mut().zip(now).zip(open.last) {
                 *sum += now.saturating_sub(last);
             }
             open.last = now;
         }
+        Ok(())
     }
 }
 
@@ -87,17 +89,18 @@ fn explain(event: &Event, cpu: u32, error: &io::Error) -> anyhow::Error {
 impl Source for Deltas {
     fn start(&mut self) -> Result<()> {
         let mut counters = self.open.iter_mut();
-        counters.try_for_each(|open| open.counter.enable()).context("cannot start the counters")
+        counters.try_for_each(|open| open.counter.enable()).context("cannot start the counters")?;
+        self.read()
     }
 
     fn stop(&mut self) -> Result<()> {
-        self.read();
+        self.read()?;
         self.open.clear();
         Ok(())
     }
 
     fn close_interval(&mut self, sink: &mut Sink) -> Result<()> {
-        self.read();
+        self.read()?;
         for ((index, cpu), reading) in std::mem::take(&mut self.unreported) {
             let [value, enabled_ns, running_ns] = reading.map(|part| part as i64);
             let event = &self.events[index];

@@ -184,9 +184,9 @@ impl<'a> Bench<'a> {
     /// The events of a batch. Reading them may fire the probes, so what those read is dropped.
     fn count(&mut self, measure: Measure, runs: u64) -> Result<Figures> {
         self.rig.switch(measure)?;
-        let before = self.counters.read(self.cpu);
+        let before = self.counters.read(self.cpu)?;
         (0..runs).try_for_each(|_| self.rig.run())?;
-        let after = self.counters.read(self.cpu);
+        let after = self.counters.read(self.cpu)?;
         self.end(measure)?;
 
         let mut counts = Figures::default();

@@ -7,20 +7,22 @@ use std::os::fd::AsRawFd;
 
 use anyhow::{Context, Result, ensure};
 use libbpf_rs::{MapCore, MapFlags};
-use perf_event::Counter;
+use perf_event::{Builder, Counter};
 
-use crate::events::Event;
+use crate::events::{Event, NO_COUNTER};
 use crate::kernel::cpus;
 
 pub const MOST_EVENTS: usize = 16;
+
+type OnCpu = fn(&Event, u32) -> Option<Builder<'static>>;
 
 /// One event on every CPU that has it.
 struct Everywhere(Vec<(u32, Counter)>);
 
 impl Everywhere {
-    fn open(event: &Event, cpus: &[u32]) -> Result<Self> {
+    fn open(event: &Event, cpus: &[u32], on_cpu: OnCpu) -> Result<Self> {
         let open = |&cpu: &u32| {
-            let counter = event.on_cpu(cpu)?.pinned(true).build();
+            let counter = on_cpu(event, cpu)?.pinned(true).build();
             let failed = || format!("cannot count `{}` on CPU {cpu}", event.name);
             Some(counter.map(|counter| (cpu, counter)).with_context(failed))
         };
@@ -79,19 +81,18 @@ impl Counters {
             return Ok(vec![bits(&software)]);
         }
         let cpus = cpus::online()?;
-        let reserved = sampled.iter().filter(|event| event.is_hardware());
-        let mut reserved: Vec<_> = reserved.flat_map(|e| Everywhere::open(e, &cpus)).collect();
-        reserved.iter_mut().for_each(|event| event.switch(true));
+        let reserve = |event: &Event| {
+            let mut held = Everywhere::open(event, &cpus, Event::placeholder_on_cpu)?;
+            ensure!(held.fits(), "cannot sample `{}`: {NO_COUNTER}", event.name);
+            Ok(held)
+        };
+        let reserved = sampled.iter().filter(|event| event.is_hardware()).map(reserve);
+        let _reserved = reserved.collect::<Result<Vec<_>>>()?;
 
         let mut turns = Vec::new();
         while let Some(&first) = waiting.first() {
             let placed: Vec<_> = waiting.extract_if(.., |index| self.open[*index].fits()).collect();
-            ensure!(
-                !placed.is_empty(),
-                "cannot count `{}`: the PMU has no counter left for it. Sample fewer events, stop \
-                 other users of perf, or set kernel.nmi_watchdog=0",
-                self.events[first].name
-            );
+            ensure!(!placed.is_empty(), "cannot count `{}`: {NO_COUNTER}", self.events[first].name);
             placed.iter().for_each(|&index| self.open[index].switch(false));
             turns.push(bits(&placed) | bits(&software));
         }
@@ -103,7 +104,7 @@ impl Counters {
     pub fn reopen(&mut self) -> Result<()> {
         self.open.iter_mut().for_each(|event| event.switch(false));
         let cpus = cpus::online()?;
-        let open = self.events.iter().map(|event| Everywhere::open(event, &cpus));
+        let open = self.events.iter().map(|event| Everywhere::open(event, &cpus, Event::on_cpu));
         self.open = open.collect::<Result<_>>()?;
         self.since.fill(0);
         self.begin_turn();
@@ -153,12 +154,13 @@ impl Counters {
     }
 
     /// Each event's count on one CPU, if it is counting there.
-    pub fn read(&mut self, cpu: u32) -> Vec<Option<u64>> {
-        let read = |(event, &since): (&mut Everywhere, &u32)| {
-            let (_, counter) = event.0.iter_mut().find(|(own, _)| *own == cpu && since != 0)?;
-            counter.read().ok()
+    pub fn read(&mut self, cpu: u32) -> Result<Vec<Option<u64>>> {
+        let read = |((open, &since), event): ((&mut Everywhere, &u32), &Event)| {
+            let counter = open.0.iter_mut().find(|(own, _)| *own == cpu && since != 0);
+            let count = counter.map(|(_, counter)| counter.read()).transpose();
+            count.map_err(|error| event.unreadable(cpu, &error))
         };
-        self.open.iter_mut().zip(&self.since).map(read).collect()
+        self.open.iter_mut().zip(&self.since).zip(&self.events).map(read).collect()
     }
 
     /// Puts the counters into a perf event array that has `per_cpu` entries for each CPU. The

@@ -11,12 +11,14 @@ pub mod object;
 mod plan;
 mod probes;
 mod sections;
+pub mod support;
 mod tally;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use brr_format::tables::Adjustment;
 
 use self::counters::Counters;
 use self::probes::Probes;
@@ -24,9 +26,12 @@ use self::sections::Sections;
 use self::tally::Ledger;
 use super::{Missing, Scope, Sink, Source};
 use crate::events::Event;
+use crate::kernel::clock;
 
 /// How long each turn of the counters lasts, and how soon new sections are found.
 const POLL_PERIOD: Duration = Duration::from_millis(50);
+/// The flags that need the recorder's own probes.
+const PROBES: &str = "--pair, --func, --kernel-func or --time-prog";
 
 #[derive(clap::Args)]
 #[group(id = "spans")]
@@ -88,7 +93,6 @@ impl Args {
 
     /// Refuses the flags that would have no effect.
     fn check(&self) -> Result<()> {
-        const PROBES: &str = "--pair, --func, --kernel-func or --time-prog";
         ensure!(self.any() || self.every.is_none(), "--every needs --sections, {PROBES}");
         let for_probes = [
             ("--min-latency", self.min_latency.is_some()),
@@ -113,6 +117,9 @@ pub fn arm(
     if !args.any() {
         return Ok(Vec::new());
     }
+    if args.any_probe() {
+        support::probes().with_context(|| format!("cannot use {PROBES}"))?;
+    }
     let plans = plan::all(args, scope)?;
     let mut counters = Counters::open(events, &scope.sampled)?;
     let mut ledger = Ledger::new(events);
@@ -136,10 +143,18 @@ pub fn arm(
 
 /// For `brr-record check`: each feature of spans, with what is wrong and how to fix it.
 pub fn check() -> Vec<(&'static str, Result<String>)> {
+    if let Err(error) = support::probes() {
+        return vec![("spans", Err(error))];
+    }
     let mut features = plan::check();
     let usage = "for --time-prog, --kernel-func and the counters of sections";
     features.push(("fentry", probes::try_fentry().map(|()| usage.into())));
     features
+}
+
+fn adjust(sink: &mut Sink, value: &str, reason: &str) {
+    let (setting, value, reason) = ("spans".into(), value.into(), reason.into());
+    sink.rows.push(Adjustment { time_ns: clock::now_ns(), setting, value, reason });
 }
 
 /// Spans that are switched and read together.

@@ -4,7 +4,10 @@ use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, anyhow};
 use brr_bpf::{sections, spans};
-use libbpf_rs::{Object, ObjectBuilder, OpenObject, OpenProgramMut, PrintLevel, ProgramMut};
+use libbpf_rs::libbpf_sys as sys;
+use libbpf_rs::{
+    AsRawLibbpf, Object, ObjectBuilder, OpenObject, OpenProgramMut, PrintLevel, ProgramMut,
+};
 use rustix::thread::{MembarrierCommand, membarrier};
 
 /// A C type of brr-bpf.
@@ -51,6 +54,34 @@ pub fn choose<'a>(object: &'a mut OpenObject, name: &str) -> Result<OpenProgramM
 
 pub fn load(object: OpenObject) -> Result<Object> {
     logged(|| object.load())
+}
+
+/// Loads programs that read users' memory, and none of the kernel's, under lockdown. The kernel
+/// allows that, but libbpf takes it for one from before 5.5, and puts in the older helper that
+/// reads both kinds of memory and is forbidden.
+pub fn load_with_user_reads(mut object: OpenObject) -> Result<Object> {
+    let checked = |result: i32| match result {
+        0 => Ok(()),
+        _ => Err(libbpf_rs::Error::from_raw_os_error(-result)),
+    };
+    // SAFETY: the object is open, and loading goes on from where this step ends.
+    logged(|| checked(unsafe { sys::bpf_object__prepare(object.as_libbpf_object().as_ptr()) }))?;
+    for program in object.progs_mut().filter(|program| program.autoload()) {
+        let mut code = program.insns().to_vec();
+        for call in code.iter_mut().filter(|each| calls_old_helper(each)) {
+            call.imm = sys::BPF_FUNC_probe_read_user as i32;
+        }
+        let (program, length) = (program.as_libbpf_object().as_ptr(), code.len() as _);
+        // SAFETY: it copies `length` instructions.
+        checked(unsafe { sys::bpf_program__set_insns(program, code.as_mut_ptr(), length) })?;
+    }
+    load(object)
+}
+
+fn calls_old_helper(instruction: &sys::bpf_insn) -> bool {
+    u32::from(instruction.code) == sys::BPF_JMP | sys::BPF_CALL
+        && instruction.src_reg() == 0
+        && instruction.imm == sys::BPF_FUNC_probe_read as i32
 }
 
 pub fn program<'a>(object: &'a Object, name: &str) -> Result<ProgramMut<'a>> {

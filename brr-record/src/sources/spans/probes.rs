@@ -9,16 +9,19 @@ use brr_format::tables::SpanProbe;
 
 use super::calibrate::{Calibration, Measure, Rig, calibrate};
 use super::counters::Counters;
-use super::engine::{self, Attachment, Engine, Needs, Probe, StandIn};
+use super::engine::{self, Attachment, Engine, Needs, Placement, Probe, StandIn};
 use super::plan::{Hook, Plan, Request};
 use super::tally::{Ledger, Tally, Totals};
-use super::{Args, Group, object};
+use super::{Args, Group, adjust, object};
 use crate::kernel::{clock, procfs};
 use crate::sources::{Missing, Scope, Sink};
 
 const DEFAULT_SINGLES: u32 = 1000;
 
 struct Armed {
+    /// Before the probe, so that they are dropped first.
+    attachments: Vec<Attachment>,
+    placements: Vec<Placement>,
     /// In the ledger.
     id: usize,
     by_process: bool,
@@ -28,8 +31,9 @@ struct Armed {
 }
 
 pub struct Probes {
-    _attachments: Vec<Attachment>,
     armed: Vec<Armed>,
+    /// The processes in which uprobes trap; empty for all.
+    trapping: Vec<u32>,
     engine: Engine,
     stopped: bool,
 }
@@ -60,7 +64,7 @@ impl Probes {
         let engine = Engine::new(&needs, counters)?;
         engine.set_cpus(&scope.cpus);
 
-        let (mut armed, mut places) = (Vec::new(), Vec::new());
+        let mut armed = Vec::new();
         for (index, request) in requests.iter().enumerate() {
             let configure = |plan: &Plan| {
                 let by_process = plan.definition.prog_id.is_none();
@@ -105,23 +109,36 @@ impl Probes {
             };
             let (id, by_process) =
                 (ledger.register(definition, calibration), configure(plan).by_process == 1);
-            armed.push(Armed { id, by_process, calibration, probe, skipped_begins: 0 });
-            places.push(Probe::place(&plan.begin, &plan.end, false));
+            armed.push(Armed {
+                attachments: Vec::new(),
+                placements: Probe::place(&plan.begin, &plan.end, false),
+                id,
+                by_process,
+                calibration,
+                probe,
+                skipped_begins: 0,
+            });
         }
         engine.clear(&mut engine.drain());
 
         // The children of a command are not known yet, so its uprobes trap in every process.
-        let pids = if command.is_some() { &[][..] } else { &scope.pids };
-        let mut attachments = Vec::new();
-        for ((armed, placements), request) in armed.iter_mut().zip(&places).zip(&requests) {
-            let attached = armed.probe.attach(placements, pids);
+        let everywhere = command.is_some() || lacks_a_main_thread(&scope.pids);
+        let trapping = if everywhere { Vec::new() } else { scope.pids.clone() };
+        for (armed, request) in armed.iter_mut().zip(&requests) {
+            let attached = armed.probe.attach(&armed.placements, &trapping);
             let refused = |error| anyhow!("{}: {error:#}. {}", request.flag, request.instead);
-            attachments.extend(attached.map_err(refused)?);
+            armed.attachments = attached.map_err(refused)?;
         }
-        let mut probes = Self { _attachments: attachments, armed, engine, stopped: false };
+        let mut probes = Self { armed, trapping, engine, stopped: false };
         probes.stats_switched(false);
         Ok(probes)
     }
+}
+
+/// The kernel confines a uprobe to a process by way of its main thread, so one that has lost that
+/// thread would not trap.
+fn lacks_a_main_thread(pids: &[u32]) -> bool {
+    pids.iter().any(|&pid| procfs::live_thread(pid) != pid)
 }
 
 /// Loads the first plan that the kernel takes.
@@ -229,6 +246,28 @@ impl Group for Probes {
     fn start(&mut self) -> Result<()> {
         self.armed.iter_mut().for_each(|armed| armed.skipped_begins = armed.probe.skipped_begins());
         self.engine.start();
+        Ok(())
+    }
+
+    /// Without `uprobe_multi` links, the uprobes of a process end with its main thread.
+    fn poll(&mut self, _: &Counters, _: &mut Ledger, sink: &mut Sink) -> Result<()> {
+        let has_uprobes = |armed: &Armed| engine::sites(&armed.placements) > 0;
+        if !self.armed.iter().any(has_uprobes)
+            || engine::has_uprobe_multi()
+            || !lacks_a_main_thread(&self.trapping)
+        {
+            return Ok(());
+        }
+        self.trapping.clear();
+        for armed in self.armed.iter_mut().filter(|armed| has_uprobes(armed)) {
+            armed.attachments.clear();
+            armed.probe.forget(&armed.placements);
+            armed.attachments = armed.probe.attach(&armed.placements, &[])?;
+        }
+        let reason = "A main thread exited, which took the uprobes of its process with it. They \
+            are back, but calls in between are missing.";
+        say!("warning: {reason}");
+        adjust(sink, "uprobes on again", reason);
         Ok(())
     }
 

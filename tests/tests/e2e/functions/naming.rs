@@ -17,6 +17,8 @@ const REFUSED: &[(&str, &str, &[&str])] = &[
     ("inlined_without_dwarf", "./plain:inlined_call", &["may have been inlined", "-g"]),
     ("inlined_in_stripped_go", "./go:main.small", &["inlined everywhere", "//go:noinline"]),
     ("imported", "./c:usleep", &["in a library", "libc.so.6:usleep"]),
+    ("moved", "libpthread:pthread_create", &["libc.so.6:pthread_create"]),
+    ("unknown_version", "libc:realpath@GLIBC_1.0", &["its versions are", "GLIBC_2."]),
     ("undecodable", "./c:overlapping", &["inside an instruction"]),
     ("debug_file_for_binary", "./stale.debug:store::flush", &["debug file"]),
     ("missing_file", "./absent:plain", &["cannot open ./absent"]),

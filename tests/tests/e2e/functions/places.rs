@@ -4,9 +4,9 @@ use anyhow::{Result, ensure};
 use brr_tests::{Kernel, Run, Scenario};
 use libtest_mimic::Trial;
 
-use super::subject::{build_c, check_rows};
+use super::subject::{build, build_c, check_rows};
 
-const SCRIPT: &str = r#"
+const HOLD: &str = r#"
 # hold NAME COMMAND...: starts a subject, which does its work on `release NAME`.
 hold() {
     name=$1
@@ -20,7 +20,37 @@ release() {
     stop gate || :
     finish "$1"
 }
+"#;
 
+const ESTRANGED: &str = r#"
+# time_both NAME PROGRAM LIBRARY
+time_both() {
+    record "by_$1" -p "$(pid "$1")" --func "$2:own" --func "$3:library_public"
+    release "$1"
+    finish "by_$1"
+}
+
+hold early ./estranged early
+until grep -q '^State:.Z' "/proc/$(pid early)/status"; do sleep 0.05; done
+time_both early estranged libsubject
+
+hold late ./estranged late
+time_both late estranged libsubject
+
+mkdir -p jail/app
+cp estranged libsubject.so jail/app
+hold jailed jail/app/estranged jail
+rm jail/app/*
+cp libsubject.so jail/app
+time_both jailed /app/estranged /app/libsubject.so
+
+cp estranged deleted
+hold deleted ./deleted stay
+rm deleted
+time_both deleted ./deleted ./libsubject.so
+"#;
+
+const SCRIPT: &str = r#"
 hold running ./c
 record by_pid -p "$(pid running)" --func c:plain --func libsubject:library_private
 ./c >/dev/null
@@ -58,6 +88,8 @@ mkdir bin
 cp c bin/on-path
 cp libsubject.so bin
 PATH=$PWD/bin:$PATH
+capture versions brr-record -o versions.brr --func libc:realpath@GLIBC_2.2.5 \
+    --func libc:realpath@@GLIBC_2.3 --func libc:pthread_create@GLIBC_2.2.5 -- ./versions
 capture by_name brr-record -o by_name.brr --func on-path:plain --func libc:puts -- on-path wait
 "#;
 
@@ -68,7 +100,22 @@ pub fn trials() -> Vec<Trial> {
             Ok(())
         }
     };
-    Scenario::new("functions::places", &[Kernel::Host], SCRIPT)
+    let estranged = Scenario::new("functions::estranged", Kernel::X86, [HOLD, ESTRANGED].concat())
+        .prepare(|run| {
+            build(run, run.kernel, r#"$CC -O2 -g -shared -fPIC "$S/library.c" -o libsubject.so"#)?;
+            // A thread that exits loads libgcc_s, which a guest has only if it is linked.
+            let libraries = r"-L. -lsubject -Wl,-rpath,\$ORIGIN,--no-as-needed -lgcc_s";
+            build(
+                run,
+                run.kernel,
+                &format!(r#"$CC -O2 -g "$S/estranged.c" {libraries} -o estranged"#),
+            )
+        })
+        .check("a_main_thread_that_has_exited", has("by_early.brr", "early", 2))
+        .check("a_main_thread_that_exits_meanwhile", has("by_late.brr", "late", 2))
+        .check("files_replaced_and_deleted_in_a_chroot", has("by_jailed.brr", "jailed", 2))
+        .check("a_deleted_executable", has("by_deleted.brr", "deleted", 2));
+    let places = Scenario::new("functions::places", &[Kernel::Host], [HOLD, SCRIPT].concat())
         .program("objcopy")
         .program("unshare")
         .prepare(|run| build_c(run, run.kernel, "c", "-O2 -g"))
@@ -76,9 +123,11 @@ pub fn trials() -> Vec<Trial> {
         .check("a_binary_replaced_while_it_runs", has("by_old_name.brr", "replaced", 1))
         .check("a_container", has("by_container.brr", "contained", 3))
         .check("separate_debug_files", has("split.brr", "split", 3))
+        .prepare(|run| build(run, run.kernel, r#"$CC -O2 "$S/versions.c" -o versions"#))
+        .check("a_version_of_a_function", versions)
         .check("source_location", source_location)
-        .check("commands_and_libraries_by_name", by_name)
-        .trials()
+        .check("commands_and_libraries_by_name", by_name);
+    [places, estranged].into_iter().flat_map(Scenario::trials).collect()
 }
 
 fn source_location(run: &Run) -> Result<()> {
@@ -86,6 +135,15 @@ fn source_location(run: &Run) -> Result<()> {
     let source = std::fs::read_to_string(row.text("file"))?;
     let line = source.lines().nth(row.int("line") as usize - 1).unwrap_or_default();
     ensure!(line.contains("static int with_cold("), "{row:?} names the line {line:?}");
+    Ok(())
+}
+
+fn versions(run: &Run) -> Result<()> {
+    run.captured("versions")?.success()?;
+    let rows = run.report(&["latency", "versions.brr"])?;
+    // The old version passes its calls on to the new one.
+    assert_eq!(rows.find("pair", "libc:realpath@GLIBC_2.2.5").int("count"), 3);
+    assert_eq!(rows.find("pair", "libc:realpath@@GLIBC_2.3").int("count"), 3 + 5);
     Ok(())
 }
 

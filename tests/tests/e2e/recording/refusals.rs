@@ -26,10 +26,10 @@ with_setting() {
 }
 refused user as_user brr-record
 refused container setpriv --bounding-set -syslog brr-record
-with_setting hidden kernel.kptr_restrict 2
 with_setting interpreted net.core.bpf_jit_enable 0
 refused flag brr-record --frequenzy 99
 refused rate brr-record -F 0
+refused months brr-record --flush 10M
 refused event brr-record -e cycles
 refused counter brr-record --count instructions
 echo precious >exists.brr
@@ -61,10 +61,10 @@ fn causes(run: &Run) -> Result<()> {
     for (job, words) in [
         ("user", ["sudo", "CAP_"]),
         ("container", ["addresses", "CAP_SYSLOG"]),
-        ("hidden", ["addresses", "kptr_restrict"]),
         ("interpreted", ["JIT", "bpf_jit_enable"]),
         ("flag", ["--frequenzy", "--frequency"]),
         ("rate", ["'0'", "--frequency"]),
+        ("months", ["10M", "minutes"]),
         ("event", ["cycles", "PMU"]),
         ("counter", ["instructions", "PMU"]),
     ] {
@@ -76,13 +76,9 @@ fn causes(run: &Run) -> Result<()> {
 
 fn check(run: &Run) -> Result<()> {
     assert_says(&run.captured("check")?.success()?, &["JIT", "PMU"]);
-    for (job, fix) in
-        [("hidden-check", "kptr_restrict=1"), ("interpreted-check", "bpf_jit_enable=1")]
-    {
-        let output = run.captured(job)?;
-        assert_eq!(output.status, 1, "{output:?}");
-        assert_says(&output.stdout, &[fix]);
-    }
+    let output = run.captured("interpreted-check")?;
+    assert_eq!(output.status, 1, "{output:?}");
+    assert_says(&output.stdout, &["bpf_jit_enable=1"]);
     Ok(())
 }
 

@@ -1,9 +1,8 @@
 //! Loads the programs of one probe, and attaches them.
 
 use std::os::fd::{AsFd, AsRawFd};
-use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use brr_bpf::spans::{config, site};
 use libbpf_rs::{
     Link, MapCore, MapFlags, Object, OpenObject, Program, ProgramAttachType, ProgramMut,
@@ -15,6 +14,7 @@ use super::{Engine, uprobes};
 use crate::kernel::{bpf, cpus};
 use crate::sources::spans::object::{self, Plain};
 use crate::sources::spans::plan::Hook;
+use crate::sources::spans::support;
 
 /// Holds a program in place until it is dropped.
 pub enum Attachment {
@@ -59,11 +59,15 @@ impl Probe {
         let mut open = engine.open_copy(config)?;
         let targets = placements.iter().map(|placement| prepare(&mut open, placement));
         let _targets = targets.collect::<Result<Vec<_>>>()?;
-        let count = |(_, hook): &Placement| if let Hook::User(all) = hook { all.len() } else { 0 };
-        let sites = placements.iter().map(count).sum::<usize>().max(1);
         let mut map = open.maps_mut().find(|map| map.name() == "brr_sites").context("no map")?;
-        map.set_max_entries(sites as u32)?;
-        Ok(Self { object: object::load(open)?, sites: 0 })
+        map.set_max_entries(sites(placements).max(1))?;
+        let load = if support::locked_down() { object::load_with_user_reads } else { object::load };
+        Ok(Self { object: load(open)?, sites: 0 })
+    }
+
+    /// Makes room to attach again what was attached last, and has been dropped since.
+    pub fn forget(&mut self, placements: &[Placement]) {
+        self.sites -= sites(placements);
     }
 
     /// Uprobes trap only in `pids`, or in every process if there are none.
@@ -110,6 +114,12 @@ impl Probe {
     }
 }
 
+/// How many uprobes these have.
+pub fn sites(placements: &[Placement]) -> u32 {
+    let count = |(_, hook): &Placement| if let Hook::User(all) = hook { all.len() } else { 0 };
+    placements.iter().map(count).sum::<usize>() as u32
+}
+
 /// Returns the program that has to stay open until the load.
 fn prepare(open: &mut OpenObject, (name, hook): &Placement) -> Result<Option<bpf::Object>> {
     let mut program = object::choose(open, name)?;
@@ -123,13 +133,13 @@ fn prepare(open: &mut OpenObject, (name, hook): &Placement) -> Result<Option<bpf
                 .context("BTF does not describe the function")?;
             return Ok(target.map(|(target, _)| target));
         }
-        Hook::User(_) if uprobes::has_uprobe_multi() => {
-            program.set_attach_type(ProgramAttachType::TraceUprobeMulti);
+        Hook::User(_) => {
+            support::uprobes()?;
+            if uprobes::has_uprobe_multi() {
+                program.set_attach_type(ProgramAttachType::TraceUprobeMulti);
+            }
         }
-        Hook::Kprobe { .. } => {
-            let exists = Path::new("/sys/bus/event_source/devices/kprobe").exists();
-            ensure!(exists, "the kernel was built without CONFIG_KPROBE_EVENTS");
-        }
+        Hook::Kprobe { .. } => support::kprobes()?,
         _ => {}
     }
     Ok(None)

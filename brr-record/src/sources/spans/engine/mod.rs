@@ -9,23 +9,22 @@ mod uprobes;
 
 use std::mem::offset_of;
 use std::os::fd::AsFd;
-use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::Ordering::SeqCst;
 
 use anyhow::{Context, Result};
 use brr_bpf::spans::{self as c, config, control, layout, mode, tracking};
 use libbpf_rs::{Link, MapCore, MapFlags, MapHandle, Object, OpenObject};
 
-pub use self::attach::{Attachment, Placement, Probe};
+pub use self::attach::{Attachment, Placement, Probe, sites};
 use self::mapped::Mapped;
 pub use self::stand_in::{Idle, StandIn};
+pub use self::uprobes::has_uprobe_multi;
 use super::calibrate::{Calibration, Measure};
 use super::counters::Counters;
 use super::object::{self, Plain};
+use super::support;
 use crate::kernel::cpus;
 
-/// The inode of the initial pid namespace, which is fixed.
-const INITIAL_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
 const TRACKED_PROCESSES: u32 = 1 << 15;
 
 /// What an engine is to have room for.
@@ -56,10 +55,12 @@ pub struct Engine {
 impl Engine {
     /// It starts switched off.
     pub fn new(needs: &Needs, counters: &Counters) -> Result<Self> {
+        support::probes()?;
         let layout = lay_out(needs, counters.events())?;
         let mut hooks = vec!["brr_on_free"];
         if !needs.tracked.is_empty() {
-            hooks.extend(["brr_on_fork", "brr_on_exec", "brr_on_exit"]);
+            hooks.extend(["brr_on_fork", "brr_on_exec"]);
+            hooks.extend((!support::locked_down()).then_some("brr_on_exit"));
         }
         if layout.events > 0 {
             hooks.push("brr_on_switch");
@@ -69,9 +70,7 @@ impl Engine {
         for name in &hooks {
             object::choose(&mut open, name)?;
         }
-        let loaded = object::load(open).context(
-            "cannot load the probes of spans, which need CAP_BPF, CAP_PERFMON and the kernel's BTF",
-        )?;
+        let loaded = object::load(open).context("cannot load the probes of spans")?;
         let attach = |name: &&str| {
             let program = object::program(&loaded, name)?;
             object::logged(|| program.attach()).context("cannot attach to the scheduler")
@@ -176,8 +175,6 @@ fn named<'a>(maps: &'a [MapHandle], name: &str) -> Result<&'a MapHandle> {
 
 fn lay_out(needs: &Needs, events: usize) -> Result<layout> {
     let lanes = (cpus::online()?.len() as u32).next_power_of_two().min(64);
-    let namespace = std::fs::metadata("/proc/self/ns/pid").map(|file| file.ino());
-    let namespace = namespace.ok().filter(|&inode| inode != INITIAL_PID_NAMESPACE);
     Ok(layout {
         lanes,
         rows: if needs.by_process { (1024 / lanes).clamp(32, 128) } else { 0 },
@@ -185,8 +182,9 @@ fn lay_out(needs: &Needs, events: usize) -> Result<layout> {
         events: events as u32,
         probes: needs.probes as u32,
         slot_bytes: (size_of::<c::slot>() + events * size_of::<c::frame_count>()) as u32,
-        pid_namespace: namespace.unwrap_or(0) as u32,
+        pid_namespace: support::pid_namespace().unwrap_or(0) as u32,
         recorder_pid: std::process::id(),
+        locked_down: support::locked_down().into(),
     })
 }
 
@@ -213,6 +211,7 @@ fn open(config: &config) -> Result<OpenObject> {
             "brr_frames" => (room(frame_bytes), Some(frame_bytes)),
             "brr_zeros" => (1, Some(thread_bytes)),
             "brr_tracked" => (TRACKED_PROCESSES, None),
+            "brr_heirs" if support::locked_down() => (TRACKED_PROCESSES, None),
             "brr_events" => (libbpf_rs::num_possible_cpus()? as u32 * events, None),
             ".rodata.config" => {
                 map.set_initial_value(config.bytes())?;

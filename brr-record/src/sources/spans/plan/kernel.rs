@@ -86,13 +86,14 @@ impl Kernel {
         if self.functions().any(|(own, _)| own == name) {
             return self.function(name, false, key, method);
         }
+        self.tracefs()
+            .with_context(|| format!("`{name}` is no kernel function or raw tracepoint"))?;
         let events = self.events().filter_map(|event| Some(event.split_once(':')?.1.to_owned()));
         let mut close = suggestion(name, events);
         if close.is_empty() {
             close = suggestion(name, self.function_names());
         }
-        let unread = self.tracefs().err().map_or(String::new(), |error| format!("; {error}"));
-        bail!("the kernel has no tracepoint or function `{name}`{close}{unread}")
+        bail!("the kernel has no tracepoint or function `{name}`{close}")
     }
 
     /// `event` is `category:name`.

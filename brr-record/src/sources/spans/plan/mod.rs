@@ -17,7 +17,7 @@ use self::kernel::Kernel;
 use self::syntax::{Event, Method, Place};
 pub use self::tracefs::Tracefs;
 pub use self::user::Uprobe;
-use super::Args;
+use super::{Args, support};
 use crate::binary::{self, Function};
 use crate::sources::Scope;
 
@@ -310,16 +310,11 @@ fn program(_: &Kernel, text: &str, _: &Scope) -> Result<Vec<Vec<Plan>>> {
 
 pub fn check() -> Vec<(&'static str, Result<String>)> {
     let kernel = Kernel::default();
-    let has = |pmu: &str, option: &str, usage: &str| {
-        let exists = std::path::Path::new("/sys/bus/event_source/devices").join(pmu).exists();
-        ensure!(exists, "the kernel was built without {option}");
-        Ok(usage.to_owned())
-    };
     let count = |tracefs: &Tracefs| format!("{}, for --pair", tracefs.events.len());
     vec![
         ("kernel BTF", kernel.btf().map(|_| "for spans".into())),
         ("tracepoints", kernel.tracefs().map(count)),
-        ("uprobes", has("uprobe", "CONFIG_UPROBE_EVENTS", "for --func")),
-        ("kprobes", has("kprobe", "CONFIG_KPROBE_EVENTS", "for --kernel-func")),
+        ("uprobes", support::uprobes().map(|()| "for --func".into())),
+        ("kprobes", support::kprobes().map(|()| "for --kernel-func".into())),
     ]
 }

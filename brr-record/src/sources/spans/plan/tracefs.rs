@@ -3,12 +3,13 @@
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use brr_bpf::spans::operand;
 use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, fsmount, fsopen};
 
 use super::kernel::word;
 use crate::kernel::procfs;
+use crate::sources::spans::support;
 
 pub struct Tracefs {
     root: PathBuf,
@@ -20,6 +21,11 @@ pub struct Tracefs {
 
 impl Tracefs {
     pub fn open() -> Result<Self> {
+        ensure!(
+            !support::locked_down(),
+            "kernel lockdown closes tracefs, so the only tracepoints left are raw ones, such as \
+             raw:sys_enter"
+        );
         let mut mounted = procfs::mounts("tracefs").into_iter();
         if let Some(tracefs) = mounted.find_map(|root| Self::at(root, None).ok()) {
             return Ok(tracefs);

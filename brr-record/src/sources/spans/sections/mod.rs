@@ -9,7 +9,7 @@ mod prices;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use brr_format::tables::{Adjustment, SpanProbe};
+use brr_format::tables::SpanProbe;
 use wildmatch::WildMatch;
 
 use self::board::Board;
@@ -20,7 +20,7 @@ use super::calibrate::Calibration;
 use super::counters::Counters;
 use super::engine::Idle;
 use super::tally::Ledger;
-use super::{Args, Group};
+use super::{Args, Group, adjust};
 use crate::events::suggestion;
 use crate::kernel::bpf::{self, Kind};
 use crate::kernel::btf::BtfCache;
@@ -213,11 +213,6 @@ impl Sections {
             claimed.object.board.write()
         })
     }
-}
-
-fn adjust(sink: &mut Sink, value: &str, reason: &str) {
-    let (setting, value, reason) = ("spans".into(), value.into(), reason.into());
-    sink.rows.push(Adjustment { time_ns: clock::now_ns(), setting, value, reason });
 }
 
 impl Group for Sections {
