@@ -7,11 +7,7 @@
 -- @column line: The line.
 -- @column source: Its text, with its indentation.
 -- @hidden
-select n.program, f.prog_id, f.name as function, l.file, l.line, min(l.source) as source
-from program_names n
-join functions f on f.prog_id = n.prog_id
-join line_info l on l.function_id = f.function_id
-left join (select distinct prog_id from costs where category = 'program') s on s.prog_id = f.prog_id
-where l.line > 0 and chosen(f.prog_id) and (s.prog_id is not null or not chosen(null))
+select program, l.prog_id, function, file, line, min(source) as source
+from program_names n join source_lines l on l.prog_id = n.prog_id
 group by 1, 2, 3, 4, 5
 order by prog_id, function, file, line

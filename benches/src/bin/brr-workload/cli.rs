@@ -151,6 +151,9 @@ pub struct Work {
     /// Work on so many threads (run, syscalls, calls and veth)
     #[arg(long, default_value_t = 1)]
     pub threads: usize,
+    /// Keep each thread on a CPU of its own, so that they run at the same time
+    #[arg(long)]
+    pub pin: bool,
 }
 
 fn assignment(text: &str) -> Result<(String, u64)> {

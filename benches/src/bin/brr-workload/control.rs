@@ -111,16 +111,32 @@ impl Budget {
     }
 }
 
+/// Keeps the calling thread on the CPU of this number.
+fn pin(cpu: usize) -> Result<()> {
+    // SAFETY: an empty set is all zeros, and both calls get a pointer to it.
+    let result = unsafe {
+        let mut set: libc::cpu_set_t = std::mem::zeroed();
+        libc::CPU_SET(cpu, &mut set);
+        libc::sched_setaffinity(0, size_of_val(&set), &set)
+    };
+    anyhow::ensure!(result == 0, "cannot run on CPU {cpu}: {}", std::io::Error::last_os_error());
+    Ok(())
+}
+
 /// Has each thread use up a budget, and gives the units of work done in all. One thread is the
 /// main thread, so that its id is the process's.
 pub fn on_threads(work: &Work, job: impl Fn(&mut Budget) -> Result<()> + Sync) -> Result<u64> {
-    let share = || {
+    let share = |index| {
+        if work.pin {
+            pin(index)?;
+        }
         let mut budget = Budget::new(*work);
         job(&mut budget).map(|()| budget.spent)
     };
     thread::scope(|scope| {
-        let others: Vec<_> = (1..work.threads).map(|_| scope.spawn(share)).collect();
-        let own = share();
+        let others: Vec<_> =
+            (1..work.threads).map(|index| scope.spawn(move || share(index))).collect();
+        let own = share(0);
         let others = others.into_iter().map(|other| other.join().map_err(|_| anyhow!("panic"))?);
         others.chain([own]).sum()
     })

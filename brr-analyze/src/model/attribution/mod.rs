@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 pub use self::callees::Callees;
 use self::dispatch::Dispatchers;
 pub use self::hooks::{Hook, Hooks};
-pub use self::lines::Lines;
+pub use self::lines::{Lines, SourceLine};
 pub use self::points::LinkName;
 pub use self::stacks::{Stack, Stacks};
 use super::Model;

@@ -7,7 +7,7 @@ addEventListener("load", () => {
   const width = (element) => element.getBoundingClientRect().width;
   const shares = () => all("#graph button").map((frame) => ({
     label: frame.textContent,
-    kind: frame.className,
+    kind: frame.classList[0],
     share: width(frame) / width(one("#graph")),
   }));
   const background = () => getComputedStyle(document.body).backgroundColor;

@@ -17,7 +17,7 @@ const SCRIPT: &str = r#"
 load evicting run maps/trouble --only evicting -d 2s
 load clocking run findings/habits --only clocking -d 500ms
 load timed run xdp_nat -n 5000
-nat=$(sed -n 's/.*"xdp_nat": *\([0-9]*\).*/\1/p' timed.out | head -n 1)
+nat=$(sed -n 's/.*"programs":{"xdp_nat":\([0-9]*\).*/\1/p' timed.out | head -n 1)
 record a -F 2999 --stats always --sections --prog "evicting,clocking,$nat"
 go evicting
 go clocking

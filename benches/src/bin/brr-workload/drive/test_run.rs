@@ -47,7 +47,8 @@ pub fn churn(subjects: &Subjects, work: &Work, lifetime: Duration) -> Result<()>
             }
             let loaded = [Loaded::new(name, subjects, true, None)?];
             let entries = entries(&loaded, subjects)?;
-            let mut life = Budget::new(Work { count: None, duration: Some(lifetime), threads: 1 });
+            let mut life =
+                Budget::new(Work { count: None, duration: Some(lifetime), threads: 1, pin: false });
             drive(&entries, subjects, None, &mut life)?;
             add_runs(&mut fields, &entries, life.spent);
         }
