@@ -3,13 +3,14 @@
 //! The JIT keeps the order of instructions and puts each BPF register in a fixed register, so the
 //! calls and memory accesses of the translated code are a subsequence of the native ones. Where
 //! the earliest and the latest way to find that subsequence agree, there is no other: only then
-//! is an instruction *pinned*. Line information, where there is any, narrows the search first.
+//! is an instruction *pinned*. Line information, where there is any, narrows the search first,
+//! and so do blinded constants, since both forms of the code have those in the same order.
 
 use std::ops::Range;
 
 use super::bpf::{self, AX, FP, Instruction, Operand, Place};
 use super::helpers::jit_may_inline;
-use super::native::{Address, Native, Shape};
+use super::native::{Address, Arch, Mark, Native, Shape};
 use super::program::Function;
 
 /// How far to look for an instruction that is not pinned.
@@ -24,6 +25,8 @@ pub struct Alignment {
     pub owners: Vec<Option<usize>>,
     /// The stretches between pins and anchors, in order.
     gaps: Vec<Stretch>,
+    /// Translated instructions and the offsets at which they are known to start, in order.
+    anchors: Vec<(usize, usize)>,
 }
 
 #[derive(Clone, Copy)]
@@ -41,10 +44,14 @@ struct Stretch {
 
 impl Alignment {
     pub fn of(function: &Function) -> Self {
-        let natives = function.arch.map(|arch| arch.decode(&function.native)).unwrap_or_default();
-        let gaps = between_anchors(function, &natives);
+        let mut natives =
+            function.arch.map(|arch| arch.decode(&function.native)).unwrap_or_default();
+        let mut anchors = blinded_constants(function, &mut natives);
+        anchors.extend(&function.anchors);
+        anchors.sort_unstable();
+        let gaps = between_anchors(function, &anchors, &natives);
         let (keys, owners) = (vec![None; function.instructions.len()], vec![None; natives.len()]);
-        let mut alignment = Self { natives, keys, owners, gaps };
+        let mut alignment = Self { natives, keys, owners, gaps, anchors };
         let instruction = |index: usize| function.instructions[index];
         let is_call = |index| matches!(instruction(index), Instruction::Call { .. });
         alignment.pin(function, is_call);
@@ -70,6 +77,17 @@ impl Alignment {
         let mine = |owner: &&Option<usize>| **owner == Some(index);
         let start = key - self.owners[..key].iter().rev().take_while(mine).count();
         self.bytes(start..key + self.owners[key..].iter().take_while(mine).count())
+    }
+
+    /// Where the native code of an instruction starts, or else that of the next which has any.
+    pub fn start(&self, index: usize) -> Option<usize> {
+        if index == 0 {
+            return Some(0);
+        }
+        let anchor = self.anchors.get(self.anchors.partition_point(|anchor| anchor.0 < index));
+        let mut later = index..anchor.map_or(self.keys.len(), |anchor| anchor.0);
+        let found = later.find_map(|index| self.owned(index)).map(|bytes| bytes.start);
+        found.or(anchor.map(|anchor| anchor.1))
     }
 
     /// The bytes among which an instruction that is not pinned must be.
@@ -143,10 +161,41 @@ pub fn embed<A: Copy, B: Copy>(
     wanted.map(|one| among.find(|other| fits(one, *other))).collect()
 }
 
-fn between_anchors(function: &Function, natives: &[Native]) -> Vec<Stretch> {
+/// An anchor for each blinded instruction. The second constant of a 16-byte load is marked as the
+/// rest of that load.
+fn blinded_constants(function: &Function, natives: &mut [Native]) -> Vec<(usize, usize)> {
+    let (mut constants, mut start) = (Vec::new(), 0);
+    for (at, native) in natives.iter().enumerate() {
+        match native.mark {
+            Some(Mark::Unblinds) => constants.push(start..at + 1),
+            _ if native.shape == Shape::Write(AX) => start = at,
+            _ => {}
+        }
+    }
+    if constants.len() != function.blinding.keys() {
+        return Vec::new();
+    }
+    let mut constants = constants.into_iter();
+    let anchor = |&(index, wide): &(usize, bool)| {
+        let start = natives[constants.next()?.start].bytes.start;
+        if wide {
+            let lower = constants.next()?;
+            let rest = natives[lower.start..].iter_mut().take(lower.len() + 1);
+            rest.for_each(|native| native.shape = Shape::Rest);
+        }
+        Some((index, start))
+    };
+    function.blinding.constants.iter().filter_map(anchor).collect()
+}
+
+fn between_anchors(
+    function: &Function,
+    anchors: &[(usize, usize)],
+    natives: &[Native],
+) -> Vec<Stretch> {
     let mut rest = Stretch { translated: 0..function.instructions.len(), native: 0..natives.len() };
     let mut stretches = Vec::new();
-    for &(index, offset) in &function.anchors {
+    for &(index, offset) in anchors {
         if let Ok(native) = natives.binary_search_by_key(&offset, |native| native.bytes.start)
             && index > rest.translated.start
             && native >= rest.native.start
@@ -190,6 +239,11 @@ fn fits(function: &Function, index: usize, shape: Shape) -> bool {
             if operand == Operand::Register(dst) =>
         {
             false
+        }
+        (Instruction::Arithmetic { op: bpf::DIV | bpf::MOD, .. }, _)
+            if function.arch == Some(Arch::X86) =>
+        {
+            shape == Shape::Divide
         }
         (
             Instruction::Arithmetic { dst, .. }

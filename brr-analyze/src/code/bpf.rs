@@ -28,8 +28,6 @@ pub struct Place {
     pub base: u8,
     pub offset: i16,
     pub bytes: u8,
-    /// The verifier has found it to be in the program's arena.
-    pub in_arena: bool,
 }
 
 /// What a 16-byte load puts in its register.
@@ -65,7 +63,8 @@ pub enum Instruction {
         dst: u8,
         value: Wide,
     },
-    /// The second half of a [`Self::LoadWide`].
+    /// A slot that belongs to another instruction: the second half of a [`Self::LoadWide`], or one
+    /// that blinding added.
     Continued,
     Load {
         dst: u8,
@@ -101,7 +100,10 @@ pub enum Instruction {
 
 pub const ADD: u8 = 0x00;
 pub const SUB: u8 = 0x10;
+pub const DIV: u8 = 0x30;
 pub const NEG: u8 = 0x80;
+pub const MOD: u8 = 0x90;
+pub const XOR: u8 = 0xa0;
 pub const MOV: u8 = 0xb0;
 pub const EQUAL: u8 = 0x10;
 /// The code of the first slot of a 16-byte load.
@@ -109,6 +111,19 @@ const LOAD_WIDE: u8 = 0x18;
 /// The bit of an atomic operation that returns the old value.
 pub const FETCH: i32 = 0x01;
 pub const COMPARE_EXCHANGE: i32 = 0xf1;
+
+impl Wide {
+    /// `source` is the field that says what the two halves mean.
+    pub fn new(source: u8, low: i32, high: i32) -> Self {
+        let (low, high) = (low.cast_unsigned(), high.cast_unsigned());
+        match source {
+            1 => Self::Map(low),
+            2 => Self::MapValue { map_id: low, offset: high },
+            4 => Self::Function,
+            _ => Self::Number(u64::from(high) << 32 | u64::from(low)),
+        }
+    }
+}
 
 impl Slot {
     /// Both supported architectures are little-endian.
@@ -128,24 +143,16 @@ impl Slot {
 
     fn decode(self, next: Slot) -> Instruction {
         match self.code & 7 {
-            0 if self.code == LOAD_WIDE => self.load_wide(next),
+            0 if self.code == LOAD_WIDE => Instruction::LoadWide {
+                dst: self.dst,
+                value: Wide::new(self.src, self.imm, next.imm),
+            },
             0 if self.code == 0 => Instruction::Continued,
             1..=3 => self.memory(),
             4 | 7 => self.arithmetic(),
             5 | 6 => self.control(),
             _ => Instruction::Unknown(self.code),
         }
-    }
-
-    fn load_wide(self, next: Slot) -> Instruction {
-        let (low, high) = (self.imm.cast_unsigned(), next.imm.cast_unsigned());
-        let value = match self.src {
-            1 => Wide::Map(low),
-            2 => Wide::MapValue { map_id: low, offset: high },
-            4 => Wide::Function,
-            _ => Wide::Number(u64::from(high) << 32 | u64::from(low)),
-        };
-        Instruction::LoadWide { dst: self.dst, value }
     }
 
     fn memory(self) -> Instruction {
@@ -156,7 +163,6 @@ impl Slot {
             base,
             offset: self.offset,
             bytes: [4, 2, 1, 8][usize::from(self.code >> 3 & 3)],
-            in_arena: matches!((class, mode), (_, 0xa0) | (1, 0xc0) | (3, 0xe0)),
         };
         let load = |signed| Instruction::Load { dst: self.dst, from: place(self.src), signed };
         let store = |value| Instruction::Store { to: place(self.dst), value };

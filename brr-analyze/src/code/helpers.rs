@@ -91,6 +91,8 @@ const HELPERS: &[(&str, Subject, Outcome, &[&str])] = &[
         "bpf_sk_redirect_map", "bpf_sk_redirect_hash", "bpf_msg_redirect_map",
         "bpf_msg_redirect_hash", "sk_select_reuseport",
     ]),
+    ("allocate", FIRST, Outcome::Nothing, &["bpf_arena_alloc_pages*"]),
+    ("free", FIRST, Outcome::Nothing, &["bpf_arena_free_pages*"]),
     (TAIL_CALL, SECOND, Outcome::Nothing, &["bpf_tail_call"]),
     ("spin_lock", Subject::Memory, Outcome::Nothing, &["bpf_spin_lock", "bpf_res_spin_lock*"]),
     ("spin_unlock", Subject::Memory, Outcome::Nothing, &["bpf_spin_unlock", "bpf_res_spin_unlock*"]),

@@ -65,7 +65,7 @@ mod tests {
     use super::*;
 
     fn of(shapes: &[Shape]) -> Vec<(usize, usize)> {
-        let native = |(at, &shape)| Native { bytes: at..at + 1, shape };
+        let native = |(at, &shape)| Native { bytes: at..at + 1, shape, mark: None };
         arrivals(&shapes.iter().enumerate().map(native).collect::<Vec<_>>()).into_iter().collect()
     }
 

@@ -1,18 +1,21 @@
 //! The instructions of recorded programs, translated and native.
 //!
 //! `flow` finds the maps of each translated instruction, `align` finds that instruction in the
-//! native code, and `place` joins the two. Any bytes may come in: time and memory are bounded by
-//! their number. The fuzzer includes this module alone, so it uses nothing else of the crate.
+//! native code, and `place` joins the two. `lines` mends the kernel's line information. Any bytes
+//! may come in: time and memory are bounded by their number. The fuzzer includes this module alone,
+//! so it uses nothing else of the crate.
 
 #![allow(unexpected_cfgs, reason = "only the fuzzer's build sets `fuzzing`")]
 
 mod align;
+mod blinding;
 mod bpf;
 #[cfg(any(test, fuzzing))]
 mod exercise;
 mod flow;
 pub mod helpers;
 mod jumps;
+mod lines;
 mod listing;
 mod native;
 mod place;

@@ -7,7 +7,8 @@ use brr_format::tables::Access;
 
 use super::align::Alignment;
 use super::flow::{self, Site, Use};
-use super::helpers::{TAIL_CALL, UNKNOWN};
+use super::helpers::{ATOMIC, READ, TAIL_CALL, UNKNOWN, WRITE};
+use super::native::{Mark, Shape};
 use super::program::{Function, Program};
 
 /// The accesses of all of a program's functions.
@@ -48,8 +49,28 @@ pub fn accesses(program: &Program) -> Vec<Access> {
             }
         }
         rows.extend(unplaced.into_iter().map(|(start, end)| row(function, start..end, UNKNOWN)));
+        rows.extend(program.arena().into_iter().flat_map(|id| in_arena(function, alignment, id)));
     }
     rows
+}
+
+/// A pointer into an arena is a plain number to the dataflow, but the native code tells.
+fn in_arena(
+    function: &Function,
+    alignment: &Alignment,
+    map_id: i64,
+) -> impl Iterator<Item = Access> {
+    alignment.natives.iter().zip(&alignment.owners).filter_map(move |(native, owner)| {
+        let operation = match (native.mark?, native.shape) {
+            (Mark::InArena, Shape::Load { .. }) => READ,
+            (Mark::InArena, Shape::Store(_)) => WRITE,
+            (Mark::InArena, Shape::Atomic) => ATOMIC,
+            _ => return None,
+        };
+        let instruction = owner.map(|index| function.in_program(index));
+        let row = row(function, native.bytes.clone(), operation);
+        Some(Access { instruction, map_id: Some(map_id), ..row })
+    })
 }
 
 fn place(alignment: &Alignment, index: usize, found: &Use) -> Option<Range<usize>> {

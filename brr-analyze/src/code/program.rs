@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, HashMap};
 use brr_format::tables::{self, Call, Code, Line, Map};
 use brr_format::{Error, Recording};
 
+use super::blinding::Blinding;
 use super::bpf::{self, Instruction};
 use super::helpers::{self, MapHelper};
-use super::native::Arch;
+use super::native::{Arch, Mark};
 
 /// The rows that the analysis of code reads.
 #[derive(Debug, Default)]
@@ -39,6 +40,7 @@ pub struct Function {
     /// The index of its first instruction within the program.
     pub first_instruction: i64,
     pub instructions: Vec<Instruction>,
+    pub blinding: Blinding,
     pub arch: Option<Arch>,
     /// Without kernel addresses, so that a shared copy gives the same answers.
     pub native: Vec<u8>,
@@ -69,26 +71,34 @@ impl Tables {
         })
     }
 
-    /// All rows of line information.
-    pub fn lines(self, _wanted: impl Fn(i64) -> bool) -> Vec<Line> {
+    /// All rows of line information, with those of the wanted programs mended.
+    pub fn lines(mut self, wanted: impl Fn(i64) -> bool) -> Vec<Line> {
+        super::lines::mend(&mut self, &wanted);
         self.lines
     }
 
     /// The wanted programs that have code, in the order of their ids.
     pub fn programs(mut self, wanted: impl Fn(i64) -> bool) -> Vec<Program> {
-        self.functions.sort_by_key(|function| function.subprogram);
-        let mut code: HashMap<_, _> = self.code.into_iter().map(|c| (c.function_id, c)).collect();
+        super::lines::mend(&mut self, &wanted);
+        self.assemble(wanted)
+    }
+
+    /// The same, with the lines as they are.
+    pub(super) fn assemble(&self, wanted: impl Fn(i64) -> bool) -> Vec<Program> {
+        let mut functions: Vec<_> = self.functions.iter().collect();
+        functions.sort_by_key(|function| function.subprogram);
+        let mut code: HashMap<_, _> = self.code.iter().map(|c| (c.function_id, c)).collect();
         let mut programs = BTreeMap::<i64, Program>::new();
         let mut places = HashMap::new();
-        for row in self.functions {
+        for row in functions {
             let Some(prog_id) = row.prog_id.filter(|id| wanted(*id)) else { continue };
             let Some(code) = code.remove(&row.function_id) else { continue };
             let program = programs.entry(prog_id).or_default();
             program.prog_id = prog_id;
             places.insert(row.function_id, (prog_id, program.functions.len()));
-            program.functions.push(Function::decode(&self.arch, row, code));
+            program.functions.push(Function::decode(&self.arch, row, code.clone()));
         }
-        for call in self.calls {
+        for call in &self.calls {
             let owner = places.get(&call.function_id).map(|place| place.0);
             let callee = call.target_function_id.and_then(|id| places.get(&id));
             let callee = callee.filter(|place| Some(place.0) == owner).map(|place| place.1);
@@ -98,10 +108,10 @@ impl Tables {
                 let helper = helpers::map_helper(&call.target).filter(|_| callee.is_none());
                 function
                     .targets
-                    .insert(index, Target { name: call.target, function: callee, helper });
+                    .insert(index, Target { name: call.target.clone(), function: callee, helper });
             }
         }
-        for line in self.lines {
+        for line in &self.lines {
             if let Some(function) = locate(&mut programs, places.get(&line.function_id))
                 && let Some(index) = function.index(line.instruction)
                 && let Some(Ok(offset)) = line.byte_offset.map(usize::try_from)
@@ -110,7 +120,7 @@ impl Tables {
             }
         }
         let types: HashMap<_, _> = self.maps.iter().map(|m| (m.map_id, &m.map_type)).collect();
-        for used in self.program_maps {
+        for used in &self.program_maps {
             if let Some(program) = programs.get_mut(&used.prog_id)
                 && let Some(&map_type) = types.get(&used.map_id)
             {
@@ -129,22 +139,38 @@ fn locate<'a>(
     programs.get_mut(prog_id)?.functions.get_mut(*index)
 }
 
+impl Program {
+    /// A program has one arena at most.
+    pub(super) fn arena(&self) -> Option<i64> {
+        self.map_types.iter().find(|(_, map_type)| *map_type == "arena").map(|(&map_id, _)| map_id)
+    }
+}
+
 impl Function {
-    fn decode(arch: &str, row: tables::Function, mut code: Code) -> Self {
+    fn decode(arch: &str, row: &tables::Function, mut code: Code) -> Self {
         brr_format::addresses::scrub(arch, &mut code);
+        let translated = code.translated.unwrap_or_default();
+        let mut instructions = bpf::decode(&translated);
         Self {
             function_id: row.function_id,
-            name: row.name,
+            name: row.name.clone(),
             is_entry: row.subprogram == Some(0),
             first_instruction: code.first_instruction.unwrap_or(0),
-            instructions: bpf::decode(&code.translated.unwrap_or_default()),
+            blinding: Blinding::undo(&translated, &mut instructions),
+            instructions,
             arch: Arch::named(arch),
             native: code.native.unwrap_or_default(),
             ..Self::default()
         }
     }
 
-    fn index(&self, in_program: i64) -> Option<usize> {
+    /// How many keys of blinded constants its native code takes out.
+    pub(super) fn keys(&self) -> usize {
+        let natives = self.arch.map(|arch| arch.decode(&self.native)).unwrap_or_default();
+        natives.iter().filter(|native| native.mark == Some(Mark::Unblinds)).count()
+    }
+
+    pub(super) fn index(&self, in_program: i64) -> Option<usize> {
         let index = usize::try_from(in_program.checked_sub(self.first_instruction)?).ok()?;
         (index < self.instructions.len()).then_some(index)
     }

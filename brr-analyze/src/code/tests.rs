@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 
+use super::native::{Arch, Mark, Shape};
 use super::program::{Function, Program, Target};
 use super::{bpf, exercise, flow, helpers, place};
 
@@ -70,7 +71,7 @@ fn program(functions: &[&[Slots]]) -> Program {
             is_entry: function_id == 0,
             instructions: bpf::decode(slots.as_flattened()),
             targets: calls.map(|(index, slot)| (index, target(slot))).collect(),
-            arch: super::native::Arch::named("x86_64"),
+            arch: Arch::named("x86_64"),
             ..Function::default()
         }
     };
@@ -178,4 +179,34 @@ fn random_code_is_survived() {
         }
         exercise(&bytes);
     }
+}
+
+fn shapes(arch: &str, code: &[u8]) -> Vec<(Shape, Option<Mark>)> {
+    let natives = Arch::named(arch).unwrap().decode(code);
+    natives.into_iter().map(|native| (native.shape, native.mark)).collect()
+}
+
+#[test]
+fn restoring_rax_is_no_tail_call() {
+    // A branch to the end; push rax; push rdx; the work; pop rdx; pop rax; a call; ret.
+    let with = |work: &[u8]| {
+        let start = [0x74, work.len() as u8 + 9, 0x50, 0x52];
+        shapes("x86_64", &[&start, work, &[0x5a, 0x58, 0xe8, 0, 0, 0, 0, 0xc3]].concat())
+    };
+    let (div, mul, mov) = ([0x49, 0xf7, 0xf3], [0x49, 0xf7, 0xe3], [0x48, 0x89, 0xc7]);
+    for work in [[div, mov].concat(), [div, mov, mov].concat(), [mul, mov].concat()] {
+        let found: Vec<_> = with(&work).into_iter().map(|native| native.0).collect();
+        assert!(found.contains(&Shape::Call) && !found.contains(&Shape::TailCall), "{found:?}");
+    }
+    // push rax, as a prologue does; a check; pop rax; jmp rcx; ret.
+    let tail_call = shapes("x86_64", &[0x50, 0x74, 3, 0x58, 0xff, 0xe1, 0xc3]);
+    assert_eq!(tail_call[2].0, Shape::TailCall);
+}
+
+#[test]
+fn an_arm64_access_is_in_the_arena_after_its_start_is_added() {
+    // add x11, x0, x28; ldr x7, [x11]; ldr x7, [x0]
+    let code = [0x8b1c_000b_u32, 0xf940_0167, 0xf940_0007].map(u32::to_le_bytes).concat();
+    let marks: Vec<_> = shapes("aarch64", &code).into_iter().map(|native| native.1).collect();
+    assert_eq!(marks, [None, Some(Mark::InArena), None]);
 }

@@ -9,6 +9,7 @@ mod tests;
 mod translated;
 mod x86;
 
+pub use self::translated::BLINDED_WIDE;
 use crate::tables::Code;
 
 /// Zeroes every kernel address, and every distance to a kernel function, in both forms of the

@@ -19,15 +19,20 @@ const MOVE_IMMEDIATE: u8 = 0xb7;
 const MOVE_IMMEDIATE_32: u8 = 0xb4;
 const MOVE_REGISTER: u8 = 0xbf;
 const STORE_IMMEDIATE: u8 = 0x7a;
-/// A blinded 16-byte load: the upper half, a shift, a move, the lower half, and an or.
-const BLINDED_WIDE: [u8; 7] = [0xb7, 0xa7, 0x67, 0xbf, 0xb4, 0xa4, 0x4f];
+/// The opcodes of a blinded 16-byte load: the upper half, a shift, a move, the lower half, and an or.
+pub const BLINDED_WIDE: [u8; 7] = [0xb7, 0xa7, 0x67, 0xbf, 0xb4, 0xa4, 0x4f];
 
 pub fn scrub(code: &mut [u8]) {
     let slots = code.as_chunks_mut().0;
     unblind(slots);
     for index in 0..slots.len() {
         for secret in secret_slots(&slots[index..]) {
-            slots[index + secret][4..].fill(0);
+            let slot = &mut slots[index + secret];
+            slot[4..].fill(0);
+            // A move of 0 is never blinded, so one that only looks so is marked, in a spare field.
+            if slot[0] == MOVE_IMMEDIATE && slot[1] < AX {
+                slot[1] |= 1 << 4;
+            }
         }
     }
 }

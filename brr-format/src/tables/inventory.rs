@@ -176,6 +176,7 @@ crate::schema::tables! {
     }
 
     /// BTF line information. A row holds from its position up to that of the function's next row.
+    /// Positions are as the kernel gave them; reports mend those that it gets wrong.
     line_info: struct Line {
         /// The function.
         function_id: i64 => Keep | rising,

@@ -3,7 +3,7 @@
 use super::super::bpf::Instruction;
 use super::super::helpers::{self, MapHelper, Outcome, Subject};
 use super::state::State;
-use super::step::{MAX_INLINED, certain_maps, note_memory};
+use super::step::{certain_maps, inlinable, note_memory};
 use super::value::{Pointer, Value};
 use super::{OverBudget, Site, Use, Uses, Walk};
 
@@ -70,34 +70,35 @@ impl Walk<'_> {
         Ok(())
     }
 
-    /// Runs the callbacks among a helper's arguments, any number of times.
+    /// Runs a helper's callback, any number of times. Only the argument that takes one counts: a
+    /// register that the helper ignores may still hold the callback of a loop that was inlined.
+    /// The callback of another helper is walked later, as a function that nothing calls.
     fn call_back(&mut self, site: Site, helper: &str, state: &mut State) -> Result<(), OverBudget> {
-        let given = state.arguments();
-        for pointer in given.iter().flat_map(Value::pointers) {
+        let [first, second, third, fourth, _] = state.arguments();
+        let other = || Value::from(Pointer::Foreign);
+        let (callbacks, arguments) = match helper {
+            _ if helpers::map_helper(helper)
+                .is_some_and(|it| it.operation == helpers::FOR_EACH) =>
+            {
+                let value = first.follow(|pointer| match pointer {
+                    Pointer::Map(origin) => Some(Pointer::Into(origin)),
+                    _ => None,
+                });
+                (second, vec![first, other(), value, third])
+            }
+            "bpf_loop" | "bpf_user_ringbuf_drain" => (second, vec![other(), third]),
+            "bpf_find_vma" => (third, vec![other(), other(), fourth]),
+            "bpf_timer_set_callback" | "bpf_wq_set_callback" | "bpf_wq_set_callback_impl" => {
+                let map = first.follow(|pointer| match pointer {
+                    Pointer::Into(origin) => Some(Pointer::Map(origin)),
+                    _ => None,
+                });
+                (second, vec![map, other(), first])
+            }
+            _ => return Ok(()),
+        };
+        for pointer in callbacks.pointers() {
             let Pointer::Function(callback) = pointer else { continue };
-            let [first, _, third, fourth, _] = given.clone();
-            let other = || Value::from(Pointer::Foreign);
-            let arguments = match helper {
-                _ if helpers::map_helper(helper)
-                    .is_some_and(|it| it.operation == helpers::FOR_EACH) =>
-                {
-                    let value = first.follow(|pointer| match pointer {
-                        Pointer::Map(origin) => Some(Pointer::Into(origin)),
-                        _ => None,
-                    });
-                    vec![first, other(), value, third]
-                }
-                "bpf_loop" | "bpf_user_ringbuf_drain" => vec![other(), third],
-                "bpf_find_vma" => vec![other(), other(), fourth],
-                "bpf_timer_set_callback" | "bpf_wq_set_callback" | "bpf_wq_set_callback_impl" => {
-                    let map = first.follow(|pointer| match pointer {
-                        Pointer::Into(origin) => Some(Pointer::Map(origin)),
-                        _ => None,
-                    });
-                    vec![map, other(), first]
-                }
-                _ => vec![Value::Lost; 5],
-            };
             loop {
                 self.spend(state.size())?;
                 let mut after = state.clone();
@@ -136,11 +137,13 @@ impl Walk<'_> {
                 _ => None,
             }),
             Outcome::Element if element.may_point() => {
-                let next = self.program.functions[site.0].instructions.get(site.1 + 1);
-                if let Some(&Instruction::Branch { jump, .. }) = next
-                    && let Ok(length @ ..MAX_INLINED) = usize::try_from(jump)
+                // The verifier's instructions are those that a failed lookup jumps over.
+                let rest = &self.program.functions[site.0].instructions[site.1..];
+                if let Some(next) = inlinable(rest).nth(1)
+                    && let Instruction::Branch { jump: jump @ 0.., .. } = rest[next]
+                    && inlinable(rest).any(|index| index >= next + jump as usize)
                 {
-                    uses.entry(site.1).and_modify(|lookup| lookup.inlined = 1 + length);
+                    uses.entry(site.1).and_modify(|lookup| lookup.inlined = next + jump as usize);
                 }
                 element
             }

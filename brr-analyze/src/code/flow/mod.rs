@@ -65,8 +65,6 @@ struct Walk<'a> {
     budget: usize,
     /// For each function, whether a jump can land on each instruction.
     joins: Vec<Vec<bool>>,
-    /// A program has one arena at most.
-    arena: Option<u32>,
     callers: Vec<Site>,
     findings: Findings,
 }
@@ -75,13 +73,11 @@ impl<'a> Walk<'a> {
     fn new(program: &'a Program, follow_calls: bool) -> Self {
         let functions = &program.functions;
         let size: usize = functions.iter().map(|function| function.instructions.len()).sum();
-        let arena = program.map_types.iter().find(|(_, map_type)| *map_type == "arena");
         Self {
             program,
             follow_calls,
             budget: size.saturating_mul(BUDGET_PER_INSTRUCTION).clamp(MIN_BUDGET, MAX_BUDGET),
             joins: functions.iter().map(|function| joins(&function.instructions)).collect(),
-            arena: arena.and_then(|(map_id, _)| u32::try_from(*map_id).ok()),
             callers: Vec::new(),
             findings: vec![BTreeMap::new(); functions.len()],
         }

@@ -8,8 +8,8 @@ use super::state::State;
 use super::value::{Origin, Pointer, Value};
 use super::{OverBudget, Site, Use, Uses, Walk};
 
-/// No lookup that the verifier inlines is longer.
-pub(super) const MAX_INLINED: usize = 12;
+/// No lookup that the verifier inlines has more instructions.
+const MAX_INLINED: usize = 12;
 /// The register that points at a lookup's key.
 const KEY: u8 = 2;
 
@@ -27,9 +27,9 @@ impl Walk<'_> {
                 op: bpf::ADD, dst, operand: Operand::Immediate(_), ..
             } if state.get(dst).pointers().any(|pointer| matches!(pointer, Pointer::Map(_))) => {
                 // Programs may not add to a map's address: the verifier inlined an array lookup.
-                let rest = function.instructions[site.1..].windows(2).take(MAX_INLINED);
-                let length = rest.take_while(|pair| pair[0] != Instruction::Jump(1)).count();
-                let inlined = if length < MAX_INLINED { length + 1 } else { 0 };
+                let rest = &function.instructions[site.1..];
+                let ends = |&index: &usize| rest[index] == Instruction::Jump(1);
+                let inlined = inlinable(rest).find(ends).map_or(0, |jump| jump + 1);
                 uses.insert(
                     site.1,
                     Use { operation: LOOKUP, maps: certain_maps(state.get(dst)), inlined },
@@ -43,6 +43,7 @@ impl Walk<'_> {
                     (bpf::MOV, false, 0, Value::Constant(number)) => {
                         Value::Constant(number & 0xffff_ffff)
                     }
+                    (bpf::XOR, ..) if operand == Operand::Register(dst) => Value::Constant(0),
                     (bpf::ADD, true, ..) => left.add(&right),
                     (bpf::SUB, true, ..) => left.subtract(&right),
                     _ => Value::Number,
@@ -104,7 +105,6 @@ impl Walk<'_> {
         uses: &mut Uses,
     ) -> Result<Value, OverBudget> {
         let address = match state.get(place.base) {
-            _ if place.in_arena => self.arena(),
             Value::Unset => Value::Lost,
             base => base.add(&Value::Constant(place.offset.into())),
         };
@@ -114,10 +114,6 @@ impl Walk<'_> {
         }
         note_memory(uses, index, operation, &address);
         Ok(address)
-    }
-
-    fn arena(&self) -> Value {
-        self.arena.map_or(Value::Number, |map_id| Pointer::Into(Origin::map(map_id)).into())
     }
 
     fn load(&self, state: &State, address: &Value, bytes: u8) -> Value {
@@ -153,6 +149,13 @@ impl Walk<'_> {
             _ => None,
         })
     }
+}
+
+/// The indexes of as many of the first instructions as an inlined lookup can have.
+pub(super) fn inlinable(instructions: &[Instruction]) -> impl Iterator<Item = usize> {
+    // Blinding makes seven slots of one instruction at most.
+    let slots = 0..instructions.len().min(7 * MAX_INLINED);
+    slots.filter(|&index| instructions[index] != Instruction::Continued).take(MAX_INLINED)
 }
 
 /// The maps of an operand that the verifier has found to be a map, or to point into one.

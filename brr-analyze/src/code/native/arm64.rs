@@ -4,7 +4,7 @@ use yaxpeax_arch::{Decoder, U8Reader};
 use yaxpeax_arm::armv8::a64::{InstDecoder, Instruction, Opcode, Operand};
 
 use super::super::bpf::{AX, FP};
-use super::{Address, Native, Shape};
+use super::{Address, Mark, Native, Shape};
 
 const MOV_FP_SP: u32 = 0x9100_03fd;
 /// The registers in which the JIT works out an address.
@@ -18,6 +18,8 @@ pub fn decode(code: &[u8]) -> Vec<Native> {
     let mut natives: Vec<Native> = Vec::new();
     // From an exclusive load up to the branch that retries it.
     let mut in_atomic_loop = false;
+    // From the sum of an address and the arena's start up to the access.
+    let mut in_arena = false;
     for (word, start) in code.chunks(4).zip((0..).step_by(4)) {
         let decoded = instruction(word);
         let previous = natives.last().map(|native| native.shape);
@@ -31,9 +33,28 @@ pub fn decode(code: &[u8]) -> Vec<Native> {
             shape => shape,
         };
         in_atomic_loop |= decoded.is_some_and(|decoded| decoded.opcode == Opcode::LDXR);
-        natives.push(Native { bytes: start..start + word.len(), shape });
+        let whole = word.try_into().unwrap_or_default();
+        let is_access = matches!(shape, Shape::Load { .. } | Shape::Store(_) | Shape::Atomic);
+        let mark = match is_access && std::mem::take(&mut in_arena) {
+            true => Some(Mark::InArena),
+            false => unblinds(whole).then_some(Mark::Unblinds),
+        };
+        in_arena |= adds_arena(whole);
+        natives.push(Native { bytes: start..start + word.len(), shape, mark });
     }
     natives
+}
+
+/// `eor x9, x9, x10` of either width, or the same with a key that fits in the instruction.
+pub fn unblinds(word: [u8; 4]) -> bool {
+    let word = u32::from_le_bytes(word);
+    word & 0x7fff_ffff == 0x4a0a_0129 || word & 0x7f80_03ff == 0x5200_0129
+}
+
+/// An `add` of `x28`, which holds the arena's start, into a scratch register.
+fn adds_arena(word: [u8; 4]) -> bool {
+    let word = u32::from_le_bytes(word);
+    word & 0xffff_fc00 == 0x8b1c_0000 && SCRATCH.contains(&(word as u16 & 31))
 }
 
 fn shape(instruction: &Instruction, offset: usize) -> Shape {

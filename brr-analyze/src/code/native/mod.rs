@@ -16,6 +16,16 @@ pub enum Arch {
 pub struct Native {
     pub bytes: Range<usize>,
     pub shape: Shape,
+    pub mark: Option<Mark>,
+}
+
+/// What only the native code may show of an instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mark {
+    /// It reaches into the program's arena. The kernel dumps that as an ordinary access.
+    InArena,
+    /// It takes the key out of a blinded constant.
+    Unblinds,
 }
 
 /// Registers are given as the BPF registers that the JIT keeps in them.
@@ -31,6 +41,8 @@ pub enum Shape {
     },
     Store(Address),
     Atomic,
+    /// A division, where that needs its operands in fixed registers.
+    Divide,
     /// A conditional jump to that offset.
     Branch(usize),
     /// To that offset, unless it is indirect.
@@ -69,6 +81,23 @@ impl Arch {
         mark_prologue(&mut natives);
         mark_tail_calls(&mut natives);
         natives
+    }
+
+    /// The lengths that a preamble for control-flow integrity can have.
+    pub fn preambles(self) -> &'static [usize] {
+        match self {
+            Self::X86 => &[5, 16, 64],
+            Self::Arm64 => &[4],
+        }
+    }
+
+    /// False for nearly all code that has no blinded constant, and much quicker than decoding it.
+    pub fn may_be_blinded(self, code: &[u8]) -> bool {
+        match self {
+            // `xor r10, imm32` of either width.
+            Self::X86 => code.windows(3).any(|bytes| matches!(bytes, [0x41 | 0x49, 0x81, 0xf2])),
+            Self::Arm64 => code.as_chunks().0.iter().any(|word| arm64::unblinds(*word)),
+        }
     }
 
     /// The assembly text of the instruction at `bytes`. A call's has no target.

@@ -6,23 +6,35 @@ use iced_x86::{
 };
 
 use super::super::bpf::{AX, FP};
-use super::{Address, Native, Shape};
-
-/// A division saves `rax`, and restores it within this many instructions.
-const DIVISION_TAIL: usize = 3;
+use super::{Address, Mark, Native, Shape};
 
 pub fn decode(code: &[u8]) -> Vec<Native> {
-    let mut since_division = usize::MAX;
+    let (mut saved, mut previous) = (0, Shape::Other);
     let lift = |instruction: Instruction| {
-        let divides = matches!(instruction.mnemonic(), Mnemonic::Div | Mnemonic::Idiv);
-        since_division = if divides { 0 } else { since_division.saturating_add(1) };
-        let shape = match shape(&instruction) {
-            Shape::TailCall if since_division <= DIVISION_TAIL => Shape::Rest,
-            shape => shape,
+        // A division, a multiplication or a shift saves these and restores them, with no jump in
+        // between. A tail call pops `rax` too, but only after its checks.
+        let is_fixed =
+            matches!(instruction.op0_register(), Register::RAX | Register::RDX | Register::RCX);
+        let restores = is_fixed && instruction.mnemonic() == Mnemonic::Pop && saved > 0;
+        saved = match instruction.mnemonic() {
+            _ if instruction.flow_control() != FlowControl::Next => 0,
+            Mnemonic::Push if is_fixed => saved + 1,
+            _ => saved - usize::from(restores),
         };
-        Native { bytes: instruction.ip() as usize..instruction.next_ip() as usize, shape }
+        let finishes = restores || previous == Shape::Divide;
+        previous = if finishes { Shape::Rest } else { shape(&instruction) };
+        let bytes = instruction.ip() as usize..instruction.next_ip() as usize;
+        Native { bytes, shape: previous, mark: mark(&instruction) }
     };
     Decoder::new(64, code, DecoderOptions::NONE).into_iter().map(lift).collect()
+}
+
+fn mark(instruction: &Instruction) -> Option<Mark> {
+    let unblinds = instruction.mnemonic() == Mnemonic::Xor
+        && bpf_register(instruction.op0_register()) == Some(AX)
+        && instruction.try_immediate(1).is_ok();
+    let in_arena = instruction.memory_index() == Register::R12;
+    unblinds.then_some(Mark::Unblinds).or(in_arena.then_some(Mark::InArena))
 }
 
 fn shape(instruction: &Instruction) -> Shape {
@@ -42,7 +54,8 @@ fn shape(instruction: &Instruction) -> Shape {
         (_, Pop) if first == Register::RAX => Shape::TailCall,
         // Into the frame pointer, or to point at the counter of tail calls.
         (_, Mov) if second == Register::RSP => Shape::Prologue,
-        (_, Push | Pop | Cmp | Test | Div | Idiv) => Shape::Other,
+        (_, Push | Pop | Cmp | Test) => Shape::Other,
+        (_, Div | Idiv) => Shape::Divide,
         (_, Xchg) if in_memory(0) => Shape::Atomic,
         _ if instruction.has_lock_prefix() => Shape::Atomic,
         (_, Mov) if in_memory(0) => address(instruction).map_or(Shape::Other, Shape::Store),

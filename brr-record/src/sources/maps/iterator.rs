@@ -83,14 +83,12 @@ impl Pass {
     }
 }
 
-/// The id and kernel address of every map. Empty where the host hides addresses or refused the
+/// Every map, with its kernel addresses. Empty where the host hides addresses or refused the
 /// iterator.
-#[allow(dead_code, reason = "for the dumps of programs whose constants are blinded")]
-pub fn addresses() -> Result<Vec<(u32, u64)>> {
+pub fn readings() -> Result<Vec<Reading>> {
     let link = LOADED.lock().unwrap_or_else(PoisonError::into_inner).upgrade();
     let Some(link) = link else { return Ok(Vec::new()) };
     let mut pass = MapIterator(link).begin()?;
     pass.advance(i64::MAX)?;
-    let all = pass.readings().into_iter().map(|map| (map.id, map.head.start));
-    Ok(all.filter(|&(_, address)| address != 0).collect())
+    Ok(pass.readings().into_iter().filter(|map| map.head.start != 0).collect())
 }

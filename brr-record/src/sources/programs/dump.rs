@@ -90,6 +90,7 @@ impl Dump {
         if info.jited_prog_insns == 0 {
             native.clear();
         }
+        super::blinded::name_maps(&mut translated, &map_ids);
 
         let btf = btf.get(info.btf_id);
         let short_name = bpf::short_name(&info.name);

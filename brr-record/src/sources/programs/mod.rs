@@ -4,6 +4,7 @@
 //! wait for the watcher's copy, or for the news that there will be none.
 
 mod allowance;
+mod blinded;
 mod calls;
 mod dump;
 mod notices;

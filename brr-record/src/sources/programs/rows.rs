@@ -8,6 +8,9 @@ use super::dump::{Details, Dump};
 use crate::kernel::bpf::{self, TypeOf};
 use crate::kernel::kallsyms::Kallsyms;
 
+/// Some kernels count a function's preamble for control-flow integrity in its lines' addresses.
+const LONGEST_PREAMBLE: u64 = 64;
+
 /// Computed, so that a program described again for a new file keeps its ids. Other functions
 /// count up from 0.
 pub fn function_id(prog_id: u32, subprogram: usize) -> i64 {
@@ -154,7 +157,9 @@ impl Layout<'_> {
             rows.push(Line {
                 function_id: self.id(index),
                 instruction: line.instruction.into(),
-                byte_offset: offset.filter(|&at| at <= function.bytes.into()).map(|at| at as i64),
+                byte_offset: offset
+                    .filter(|&at| at <= u64::from(function.bytes) + LONGEST_PREAMBLE)
+                    .map(|at| at as i64),
                 file: line.file.clone(),
                 line: (line.line_and_column >> 10).into(),
                 col: (line.line_and_column & 0x3ff).into(),

@@ -1,16 +1,14 @@
 //! Every kind of map and every way to reach one, in programs that each have maps of their own.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
+use std::fs;
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
-use brr_format::tables::{self, Line};
-use brr_format::{Recording, Row as _, Writer};
 use brr_tests::{Kernel, Row, Rows, Run, Scenario};
 use libtest_mimic::Trial;
 
-use super::{programs_of, share, source};
+use super::{programs_of, share, source, with_lines};
 
 /// Each program is run equally often, and in turns, so that a stretch of lost samples hits all
 /// alike. The x86-64 guests keep real time, so on a busy machine a fast timer would starve them.
@@ -162,14 +160,7 @@ fn split_by_callers(run: &Run) -> Result<()> {
 
 /// The kernel's line table says where instructions are, so this also checks the matching against it.
 fn without_lines(run: &Run) -> Result<()> {
-    let recording = Recording::open(&run.path("a.brr"))?;
-    let mut writer = Writer::new(File::create(run.path("bare.brr"))?, recording.manifest())?;
-    for table in tables::all().filter(|table| table.name != Line::TABLE.name) {
-        let batches = recording.batches(table).collect::<Result<Vec<_>, _>>()?;
-        writer.write_batches(table, batches)?;
-    }
-    writer.finish(recording.end_ns(), recording.stop_reason())?;
-
+    with_lines(run, "a.brr", "bare.brr", Vec::clear)?;
     let programs = programs_of(&run.workload("w")?);
     for name in ["maps", "annotate"] {
         let bare = run.report(&[name, "bare.brr", &programs])?;
