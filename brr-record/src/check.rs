@@ -9,10 +9,12 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
+use libbpf_rs::libbpf_sys as sys;
 use rustix::thread::CapabilitySet;
 
 use crate::cli;
 use crate::kernel::bpf::{self, Kind};
+use crate::kernel::kallsyms::Kallsyms;
 use crate::kernel::ring::Ring;
 use crate::kernel::{cpus, kallsyms, procfs};
 use crate::sources::{Missing, spans};
@@ -41,6 +43,9 @@ const OPTIONAL: [Check; 4] = [
     ("owners", owners),
     ("all processes", all_processes),
 ];
+
+const WITH_TRAMPOLINES: [u32; 4] =
+    [sys::BPF_TRACE_FENTRY, sys::BPF_TRACE_FEXIT, sys::BPF_MODIFY_RETURN, sys::BPF_LSM_MAC];
 
 const RESTRICTED: &str = "kernel.kptr_restrict=2 hides the kernel's addresses even from root";
 
@@ -73,7 +78,10 @@ pub fn report(args: &Args) -> Result<ExitCode> {
         OPTIONAL.into_iter().chain([("run counts", stats as _)]).map(run).collect();
     // Without privileges these would all fail, each with a misleading fix.
     if required[0].1.is_ok() {
-        optional.extend(crate::events::check().into_iter().chain(spans::check()));
+        if !kallsyms::addresses_restricted() {
+            optional.extend(crate::events::check());
+        }
+        optional.extend(spans::check());
     }
     let lines = required
         .iter()
@@ -165,17 +173,32 @@ fn jit() -> Result<String> {
     }
 }
 
+/// The kernel announces new trampolines whatever its settings, but may not list those that exist.
 fn trampoline_names() -> Result<String> {
+    let uses_one = |id: &u32| {
+        bpf::link(*id).is_ok_and(|(_, link)| {
+            // SAFETY: the union holds only integers.
+            let attach_type = unsafe { link.__bindgen_anon_1.tracing.attach_type };
+            link.type_ == sys::BPF_LINK_TYPE_TRACING && WITH_TRAMPOLINES.contains(&attach_type)
+        })
+    };
     if kallsyms::addresses_restricted() {
         return Ok("not needed without samples".into());
     }
+    // These settings show only in the host's network namespace. Elsewhere, the listing tells.
+    let settings = ["net.core.bpf_jit_harden", "net.core.bpf_jit_kallsyms"].map(procfs::sysctl);
     ensure!(
-        procfs::sysctl("net.core.bpf_jit_harden").unwrap_or(0) == 0
-            && procfs::sysctl("net.core.bpf_jit_kallsyms") != Some(0),
-        "stacks may end at a program, and older fentry trampolines have no name; \
-         set net.core.bpf_jit_kallsyms=1 and net.core.bpf_jit_harden=0"
+        settings == [Some(0), Some(1)]
+            || !bpf::ids(Kind::Link)?.iter().any(uses_one)
+            || Kallsyms::read()?
+                .generated
+                .iter()
+                .any(|(_, name)| name.starts_with("bpf_trampoline")),
+        "this host does not list the trampolines that call fentry, fexit and LSM programs \
+         (net.core.bpf_jit_harden or bpf_jit_kallsyms), so for programs that are attached already, \
+         the cost of calling them may read too low"
     );
-    Ok("in /proc/kallsyms".into())
+    Ok("none is missing".into())
 }
 
 fn owners() -> Result<String> {

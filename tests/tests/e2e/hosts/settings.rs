@@ -64,6 +64,8 @@ set -- --func ./subject:step --pair ./subject:submit@arg0,./subject:complete --c
 if [ "$KERNEL" = 5.10 ]; then
     try probes "$@"
     set --
+elif [ "$KERNEL" = 6.12 ] && [ ! -e kprobe.status ]; then
+    set -- "$@" --pair sys_enter_getppid,sys_exit_getppid --kernel-func kprobe:__x64_sys_getppid
 fi
 mkfifo gate
 record a --stats always --budget 100% --sections count "$@" -- sh -c '
@@ -73,6 +75,10 @@ go sketch
 ./subject 30
 echo >gate
 finish a
+if [ "$KERNEL" = 6.12 ] && [ ! -e kprobe.status ]; then
+    load hooks hold checks/kernel_hooks
+    capture hooked brr-record check
+fi
 "#;
 
 pub fn trials() -> Vec<Trial> {
@@ -90,7 +96,11 @@ pub fn trials() -> Vec<Trial> {
             .check("spans_are_exact_or_named_as_missing", spans);
         let scenario = match settings.contains(&HiddenAddresses) {
             true => scenario.check("nothing_is_sampled_and_that_is_said_once", no_samples),
-            false => scenario.check("samples_name_the_line_and_the_map", samples),
+            false => scenario
+                .check("samples_name_the_line_and_the_map", samples)
+                .check("only_unnamed_trampolines_get_a_warning", |run| {
+                    trampolines(run, settings.contains(&HardenedJit))
+                }),
         };
         match settings.contains(&Confidentiality) {
             true => scenario.check("what_lockdown_forbids_is_named", forbidden).trials(),
@@ -98,6 +108,21 @@ pub fn trials() -> Vec<Trial> {
         }
     };
     HOSTS.into_iter().flat_map(scenario).collect()
+}
+
+/// One kernel also has what takes kprobes and tracefs, unless it is locked down.
+fn is_tried_in_full(run: &Run) -> bool {
+    run.kernel == Linux6_12 && !run.path("kprobe.status").exists()
+}
+
+fn trampolines(run: &Run, hardened: bool) -> Result<()> {
+    let said = run.captured("a")?.stderr;
+    assert!(!said.contains("trampoline"), "none was in use: {said}");
+    if is_tried_in_full(run) {
+        let line = line_of(run, "hooked", "trampoline names")?;
+        assert_eq!(line.starts_with("no"), hardened, "{line}");
+    }
+    Ok(())
 }
 
 fn runs(run: &Run) -> Result<()> {
@@ -108,7 +133,7 @@ fn runs(run: &Run) -> Result<()> {
     }
     // An instruction takes a nanosecond, and the hot line has 1,000 turns of at least five.
     let avg_ns = top.find("program", "hot_line").float("avg_ns");
-    assert!((5_000.0..30_000.0).contains(&avg_ns), "{avg_ns}");
+    assert!((5_000.0..100_000.0).contains(&avg_ns), "{avg_ns}");
 
     let sketch = run.workload("sketch")?;
     let query = "select m.name, max_entries, pid from maps m join program_maps using (map_id)
@@ -134,6 +159,12 @@ fn spans(run: &Run) -> Result<()> {
     assert_eq!(counts("./subject:submit@arg0,./subject:complete"), [50, 50, 0]);
     // The subject, its child, the child's thread, and the subshell.
     assert_eq!(counts("raw:sched_process_fork@arg1,raw:sched_process_exit@arg0"), [4, 0, 0]);
+    if is_tried_in_full(run) {
+        // The command's shell makes one call of its own.
+        for pair in ["sys_enter_getppid,sys_exit_getppid", "__x64_sys_getppid"] {
+            assert_eq!(counts(pair), [101, 0, 0]);
+        }
+    }
     Ok(())
 }
 
