@@ -12,11 +12,15 @@ const LEAST_BURST_NS: f64 = 300.0 * MILLISECOND as f64;
 const MOST_BURST_NS: f64 = 3.0 * SECOND as f64;
 /// Programs that stay loaded matter most, so they may be copied on credit.
 const MOST_DEBT_NS: f64 = 2.0 * SECOND as f64;
+/// A few programs are no churn, however large they are or however slow the host. So many copies
+/// are free, and one more after each such time.
+const FREE_COPIES: f64 = 50.0;
+const FREE_COPY_NS: f64 = 10.0 * SECOND as f64;
 
 /// Why a program should be copied, the strongest reason first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Claim {
-    /// It is ours, its notice was lost, or a new file must describe it again.
+    /// It is ours, its notice was lost, or a new file must describe it again. This is not charged.
     Owed,
     /// It was still there when an interval ended.
     Lasting,
@@ -28,6 +32,7 @@ pub struct Allowance {
     rate: f64,
     burst_ns: f64,
     left_ns: f64,
+    free_copies: f64,
     as_of_ns: i64,
 }
 
@@ -36,18 +41,27 @@ impl Allowance {
     pub fn new(budget: f64, now_ns: i64) -> Self {
         let rate = budget * PART;
         let burst_ns = (rate * SAVED_NS).clamp(LEAST_BURST_NS, MOST_BURST_NS);
-        Self { rate, burst_ns, left_ns: burst_ns, as_of_ns: now_ns }
+        Self { rate, burst_ns, left_ns: burst_ns, free_copies: FREE_COPIES, as_of_ns: now_ns }
     }
 
     pub fn spend(&mut self, cpu_ns: i64, now_ns: i64) {
-        let earned_ns = (now_ns - std::mem::replace(&mut self.as_of_ns, now_ns)) as f64 * self.rate;
-        let left_ns = (self.left_ns + earned_ns).min(self.burst_ns) - cpu_ns as f64;
+        let passed_ns = (now_ns - std::mem::replace(&mut self.as_of_ns, now_ns)) as f64;
+        let charged_ns = if self.free_copies >= 1.0 { 0.0 } else { cpu_ns as f64 };
+        let left_ns = (self.left_ns + passed_ns * self.rate).min(self.burst_ns) - charged_ns;
         self.left_ns = left_ns.max(-MOST_DEBT_NS - LEAST_BURST_NS);
+        self.free_copies = (self.free_copies + passed_ns / FREE_COPY_NS).min(FREE_COPIES);
+    }
+
+    pub fn count_copy(&mut self) {
+        if self.free_copies >= 1.0 {
+            self.free_copies -= 1.0;
+        }
     }
 
     pub fn covers(&self, claim: Claim) -> bool {
         match claim {
             Claim::Owed => true,
+            _ if self.free_copies >= 1.0 => true,
             Claim::Lasting => self.left_ns > -MOST_DEBT_NS,
             Claim::New => self.left_ns > 0.0,
         }
@@ -58,12 +72,15 @@ impl Allowance {
 mod tests {
     use super::*;
 
-    /// How many copies of 1 ms are made, of programs that come 200 a second, with 1% of two CPUs.
-    fn copies(programs: i64, claim: Claim) -> usize {
+    /// How many copies are made, of programs that come 200 a second, with 1% of two CPUs.
+    fn copies(programs: i64, each_ms: i64, claim: Claim) -> usize {
         let mut allowance = Allowance::new(0.02, 0);
         let copy = |index: &i64| {
             let is_covered = allowance.covers(claim);
-            allowance.spend(i64::from(is_covered) * MILLISECOND, index * 5 * MILLISECOND);
+            if is_covered {
+                allowance.count_copy();
+            }
+            allowance.spend(i64::from(is_covered) * each_ms * MILLISECOND, index * 5 * MILLISECOND);
             is_covered
         };
         (0..programs).filter(copy).count()
@@ -71,10 +88,11 @@ mod tests {
 
     #[test]
     fn a_burst_is_copied_whole_and_endless_loads_keep_to_their_part() {
-        assert_eq!(copies(300, Claim::New), 300);
-        assert_eq!(copies(2000, Claim::Lasting), 2000);
+        assert_eq!(copies(50, 1000, Claim::New), 50);
+        assert_eq!(copies(300, 1, Claim::New), 300);
+        assert_eq!(copies(2000, 1, Claim::Lasting), 2000);
         for claim in [Claim::New, Claim::Lasting] {
-            let in_second_hour = copies(2 * 720_000, claim) - copies(720_000, claim);
+            let in_second_hour = copies(2 * 720_000, 1, claim) - copies(720_000, 1, claim);
             assert!(in_second_hour.abs_diff(3600 * 4) < 10, "{in_second_hour}");
         }
     }

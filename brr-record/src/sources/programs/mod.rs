@@ -210,18 +210,22 @@ impl Programs {
             return;
         }
         let (began_ns, cpu_ns) = (clock::now_ns(), clock::thread_cpu_ns());
+        let mut is_charged = false;
         let applied_ns = self.pending.front().map_or(i64::MAX, |change| change.0);
         while clock::now_ns() - began_ns < DESCRIBING_NS
             && let Some(outcome) = self.outcomes.pop_front()
         {
             if outcome.time_ns < applied_ns || self.known.contains_key(&outcome.id) {
+                is_charged |= outcome.is_charged;
                 self.apply_copy(outcome, symbols, rows);
             } else {
                 self.early.push(outcome);
             }
         }
-        // Compressing the rows takes about as long again.
-        self.watcher.charge(2 * (clock::thread_cpu_ns() - cpu_ns));
+        if is_charged {
+            // Compressing the rows takes about as long again.
+            self.watcher.charge(2 * (clock::thread_cpu_ns() - cpu_ns));
+        }
     }
 
     fn apply_copy(&mut self, outcome: Outcome, symbols: &mut Symbols, rows: &mut Rows) {

@@ -34,6 +34,8 @@ pub struct Outcome {
     pub time_ns: i64,
     /// `None` when the program was gone, or the allowance did not cover it.
     pub dump: Option<Dump>,
+    /// Whether the allowance pays for it.
+    pub is_charged: bool,
     /// Whether it had to wait for the allowance.
     pub was_put_off: bool,
     /// The process that was seen loading it, and its name.
@@ -179,13 +181,17 @@ impl Shared {
         let (mut spent_ns, mut pause) = (clock::thread_cpu_ns(), SHORTEST_PAUSE);
         loop {
             let (mut btf, mut loads) = (BtfCache::default(), self.hear(on_load));
-            while let Some((wish, is_covered)) = self.next_wish(&mut spent_ns) {
+            while let Some((wish, claim, is_covered)) = self.next_wish(&mut spent_ns) {
                 let Wish { id, was_put_off, loader } = wish;
                 let time_ns = clock::now_ns();
                 let dump = is_covered.then(|| Dump::read(id, &mut btf).ok()).flatten();
                 let was_put_off = was_put_off || !is_covered;
                 let was_copied = dump.is_some();
-                if self.deliver(Outcome { id, time_ns, dump, was_put_off, loader }) {
+                let is_charged = claim != Claim::Owed;
+                if !is_charged {
+                    spent_ns = clock::thread_cpu_ns();
+                }
+                if self.deliver(Outcome { id, time_ns, dump, is_charged, was_put_off, loader }) {
                     session.wake();
                 }
                 if was_copied {
@@ -235,8 +241,8 @@ impl Shared {
         heard.len() as u32
     }
 
-    /// The next wish to settle, and whether by a copy. `spent_ns` is the thread's time paid so far.
-    fn next_wish(&self, spent_ns: &mut i64) -> Option<(Wish, bool)> {
+    /// The next wish, its claim, and whether that is covered. `spent_ns` is the thread's time paid so far.
+    fn next_wish(&self, spent_ns: &mut i64) -> Option<(Wish, Claim, bool)> {
         let cpu_ns = clock::thread_cpu_ns();
         let state = &mut *self.lock();
         state.allowance.spend(cpu_ns - std::mem::replace(spent_ns, cpu_ns), clock::now_ns());
@@ -252,13 +258,16 @@ impl Shared {
             fresh.for_each(|wish| wish.was_put_off = true);
             return None;
         }
-        Some((wishes.pop_front()?, is_covered))
+        Some((wishes.pop_front()?, claim, is_covered))
     }
 
     /// Returns whether enough is waiting to wake the session for it.
     fn deliver(&self, outcome: Outcome) -> bool {
         let mut state = self.lock();
         state.outcome_bytes += outcome.dump.as_ref().map_or(size_of::<Outcome>(), Dump::bytes);
+        if outcome.is_charged && outcome.dump.is_some() {
+            state.allowance.count_copy();
+        }
         state.outcomes.push(outcome);
         state.outcome_bytes > WAKING_BYTES
     }
