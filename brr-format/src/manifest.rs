@@ -50,6 +50,9 @@ pub struct Host {
     /// How many base pages the largest data TLB holds.
     pub tlb_entries: Option<u64>,
     pub clock_source: Option<String>,
+    /// The time that run statistics give a program that does nothing, measured at the start. Every
+    /// run's time includes it.
+    pub stats_floor_ns: Option<u64>,
     /// The kernel's word on each CPU vulnerability that affects the host.
     pub mitigations: BTreeMap<String, String>,
 }

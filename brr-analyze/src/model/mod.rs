@@ -197,7 +197,8 @@ impl Model {
     }
 
     fn stats_floor_ns(&self) -> Option<f64> {
-        None
+        let floor_ns = self.recording.manifest().host.stats_floor_ns;
+        floor_ns.filter(|&ns| ns > 0).map(|ns| ns as f64)
     }
 
     /// Whether the selection has one of the hook's programs.

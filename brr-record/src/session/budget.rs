@@ -21,12 +21,14 @@ const SHORTEST_WINDOW_NS: i64 = MILLISECOND;
 const BUSIEST_PART: f64 = 0.3;
 /// With fewer samples in BPF, which CPU has most of them is chance.
 const TELLING_SAMPLES: u64 = 20;
-/// While statistics are on all the time, a load that starts is looked for this often.
+/// With `--stats auto`, a load that starts is looked for this often.
 pub const SURGE_POLL_NS: i64 = 50 * MILLISECOND;
 /// How many intervals in a row it takes to change the frequency, or to warn.
 const PATIENCE: i32 = 3;
 /// What windows of statistics did not spend is saved up for this long.
 const SAVING_NS: f64 = 3.0 * SECOND as f64;
+/// Windows for bursts stop when it would take this long to pay for those so far.
+const MOST_DEBT_NS: f64 = 10.0 * SECOND as f64;
 /// Losing more than this part of the samples lowers the frequency, as being over the budget does.
 const TOLERABLE_LOSS: f64 = 0.01;
 /// From this many loads a second, following them is a cost to name.
@@ -74,6 +76,7 @@ pub struct Budget {
     /// more than they could have saved, intervals go without a window.
     overspent_ns: f64,
     skips_window: bool,
+    is_deep_in_debt: bool,
     has_named_churn: bool,
     /// The samples in BPF, within one interval, beyond which the programs may be running too often.
     surge_samples: u64,
@@ -105,6 +108,7 @@ impl Budget {
             reported_part: stats_part,
             overspent_ns: 0.0,
             skips_window: false,
+            is_deep_in_debt: false,
             has_named_churn: false,
             surge_samples: surge_after(0),
             sampling_streak: 0,
@@ -137,6 +141,12 @@ impl Budget {
     /// Whether statistics are on all the time only because programs have run seldom so far.
     pub fn watches_for_surge(&self) -> bool {
         self.stats == StatsMode::Auto && self.stats_part == 1.0
+    }
+
+    /// Whether statistics are on only in windows, and one more may open for a burst. It is paid for
+    /// by the planned ones that follow.
+    pub fn allows_extra_window(&self) -> bool {
+        self.stats == StatsMode::Auto && self.stats_part < 1.0 && !self.is_deep_in_debt
     }
 
     /// Whether this interval's samples make it worth reading every program's runs before it ends.
@@ -221,6 +231,7 @@ impl Budget {
         self.overspent_ns =
             (self.overspent_ns + spent_ns - allowed * usage.length_ns as f64).max(0.0);
         self.skips_window = self.overspent_ns > allowed * SAVING_NS;
+        self.is_deep_in_debt = self.overspent_ns > allowed * MOST_DEBT_NS;
     }
 
     fn name_churn(&mut self, churn: Churn, rate: Option<&str>) -> Option<Decision> {

@@ -30,7 +30,7 @@ use crate::cli::{self, StatsMode};
 use crate::kernel::waiter::Waiter;
 use crate::kernel::{clock, cpus, procfs};
 use crate::output::{Destination, Job, Output, Then, Written};
-use crate::sources::{Missing, Scope, Selection};
+use crate::sources::{Missing, Scope, Selection, stats};
 
 /// How long `--stats auto` looks at the programs before it plans the first interval.
 const GLIMPSE: Duration = Duration::from_millis(5);
@@ -58,10 +58,12 @@ pub fn record(args: &cli::Record) -> Result<ExitCode> {
     let signals = Signals::catch(waiter.clone())?;
     wait_for_reader(&mut destination, &signals)?;
 
+    // Before arming, so that its program is no part of the recording.
+    let stats_floor_ns = scope.stats.then(stats::floor_ns).flatten();
     let mut capture = Capture::arm(args, &mut scope, &waiter, &mut missing)?;
     let target = destination.open(clock::unix_ns(clock::now_ns()))?;
     let (budget, decision) = plan_budget(args, &mut capture, &mut missing)?;
-    let manifest = manifest::for_run(args, &scope, missing)?;
+    let manifest = manifest::for_run(args, &scope, stats_floor_ns, missing)?;
     let manifest =
         manifest::for_file(&manifest, capture.start()?, capture.sampler.described_events())?;
     let output = Output::create(
@@ -128,8 +130,8 @@ fn chosen_cpus(args: &cli::Record, online: &[u32], missing: &mut Missing) -> Opt
     let (quiet, others): (Vec<u32>, _) = online.iter().partition(|cpu| tickless.contains(cpu));
     (!quiet.is_empty() && !others.is_empty()).then(|| {
         let reason = format!(
-            "{} of the {} CPUs are not sampled, because nohz_full asks that they are not \
-             interrupted. Their runs are still counted. To sample them too, add `-C {}`.",
+            "Not sampling {} of the {} CPUs, because nohz_full sets them aside for work that must \
+             not be interrupted. Runs there are still counted. To sample them too, add `-C {}`.",
             quiet.len(),
             online.len(),
             cpus::spell_list(online),

@@ -102,11 +102,16 @@ impl<'a> Run<'a> {
                 self.waiter.wait_until(self.windows.next_switch_ns().min(ending.deadline_ns));
                 continue;
             }
+            let polled_ns = clock::now_ns();
             let mut poll_due_ns = self.capture.poll()?;
-            if self.budget.watches_for_surge() {
+            let watches_for_burst = self.totals.is_sampling && self.budget.allows_extra_window();
+            if watches_for_burst || self.budget.watches_for_surge() {
                 poll_due_ns = poll_due_ns.min(clock::now_ns() + SURGE_POLL_NS);
             }
             self.switch_stats()?;
+            if watches_for_burst {
+                self.catch_burst(polled_ns)?;
+            }
             if clock::now_ns() >= self.interval_due_ns || self.has_surged() {
                 self.close_interval(false)?;
                 self.plan_interval(ending)?;
@@ -157,6 +162,18 @@ impl<'a> Run<'a> {
         }
     }
 
+    /// Opens a window at once if a program is busy that the planned ones have missed.
+    fn catch_burst(&mut self, polled_ns: i64) -> Result<()> {
+        if self.windows.has_room_for_extra(polled_ns)
+            && self.capture.sampler.asks_for_window(polled_ns)
+        {
+            self.capture.switch_stats_on()?;
+            self.windows.opened_extra(clock::now_ns());
+            self.interval_due_ns = self.interval_due_ns.max(self.windows.next_switch_ns());
+        }
+        Ok(())
+    }
+
     fn is_backed_up(&self) -> bool {
         self.capture.sink.rows.count() >= 2 * CHUNK_ROWS
     }
@@ -188,7 +205,7 @@ impl<'a> Run<'a> {
             (self.interval_due_ns, length_ns) = (i64::MAX, (ending.deadline_ns - start_ns).max(2));
         }
         let window_ns = self.budget.stats_window_ns(length_ns);
-        self.windows = Windows::default();
+        self.windows.clear();
         match (window_ns == length_ns, self.capture.stats.is_on()) {
             (true, false) => self.capture.switch_stats_on()?,
             (false, true) => self.capture.switch_stats_off(false)?,
@@ -196,8 +213,7 @@ impl<'a> Run<'a> {
         }
         if (1..length_ns).contains(&window_ns) {
             let programs = self.capture.programs.loaded().count();
-            self.windows =
-                Windows::plan(start_ns, length_ns, window_ns, programs, getrandom::u64()?);
+            self.windows.plan(start_ns, length_ns, window_ns, programs, getrandom::u64()?);
         }
         Ok(())
     }

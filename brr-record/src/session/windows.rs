@@ -1,12 +1,15 @@
 //! When statistics are on, in an interval that has them for only part of its time.
 
-use crate::kernel::clock::MILLISECOND;
+use crate::kernel::clock::{MILLISECOND, SECOND};
 
 /// More windows miss fewer bursts, but each one patches code on every CPU and reads every program
 /// twice. That takes about a millisecond, which only a long window is worth.
 const MOST_WINDOWS: i64 = 4;
 const SHORTEST_NS: i64 = 25 * MILLISECOND;
 const MOST_READS: i64 = 200;
+/// A window that is opened for a burst.
+const EXTRA_NS: i64 = 2 * MILLISECOND;
+const EXTRAS_PER_SECOND: usize = 4;
 
 #[derive(Default)]
 pub struct Windows {
@@ -14,18 +17,21 @@ pub struct Windows {
     openings: Vec<i64>,
     length_ns: i64,
     closing_ns: Option<i64>,
+    /// When the latest extra windows opened, the earliest first.
+    extras: [i64; EXTRAS_PER_SECOND],
 }
 
 impl Windows {
     /// Spreads `total_ns` over equal parts of the interval, at a random place in each, so as not to
     /// keep step with periodic work.
     pub fn plan(
+        &mut self,
         start_ns: i64,
         interval_ns: i64,
         total_ns: i64,
         programs: usize,
         random: u64,
-    ) -> Self {
+    ) {
         let count = (total_ns / SHORTEST_NS)
             .min(MOST_READS / (programs as i64).max(1))
             .clamp(1, MOST_WINDOWS);
@@ -34,7 +40,23 @@ impl Windows {
             let fraction = f64::from((random >> (16 * index)) as u16) / 65536.0;
             start_ns + index * part_ns + (fraction * (part_ns - length_ns) as f64) as i64
         };
-        Self { openings: (0..count).rev().map(opening).collect(), length_ns, closing_ns: None }
+        (self.openings, self.length_ns) = ((0..count).rev().map(opening).collect(), length_ns);
+    }
+
+    /// Forgets the windows of the interval that has ended.
+    pub fn clear(&mut self) {
+        *self = Self { extras: self.extras, ..Self::default() };
+    }
+
+    pub fn has_room_for_extra(&self, now_ns: i64) -> bool {
+        !self.is_open() && now_ns - self.extras[0] >= SECOND
+    }
+
+    /// Statistics have just been switched on, for a window that was not planned.
+    pub fn opened_extra(&mut self, now_ns: i64) {
+        self.closing_ns = Some(now_ns + EXTRA_NS);
+        self.extras[0] = now_ns;
+        self.extras.rotate_left(1);
     }
 
     pub fn next_switch_ns(&self) -> i64 {
@@ -60,14 +82,28 @@ mod tests {
 
     /// The times of all switches, in milliseconds.
     fn switches(total_ms: i64, programs: usize, random: u64) -> Vec<i64> {
-        let mut windows =
-            Windows::plan(0, 1000 * MILLISECOND, total_ms * MILLISECOND, programs, random);
+        let mut windows = Windows::default();
+        windows.plan(0, 1000 * MILLISECOND, total_ms * MILLISECOND, programs, random);
         let next = || {
             let at_ns = Some(windows.next_switch_ns()).filter(|&at_ns| at_ns < i64::MAX)?;
             windows.switched(at_ns);
             Some(at_ns / MILLISECOND)
         };
         std::iter::from_fn(next).collect()
+    }
+
+    #[test]
+    fn there_are_at_most_four_extra_windows_a_second() {
+        let mut windows = Windows::default();
+        let open = |&now_ns: &i64| {
+            let has_room = windows.has_room_for_extra(now_ns);
+            if has_room {
+                windows.opened_extra(now_ns);
+            }
+            windows.clear();
+            has_room
+        };
+        assert_eq!((100..130).map(|step| step * SECOND / 10).filter(open).count(), 12);
     }
 
     #[test]

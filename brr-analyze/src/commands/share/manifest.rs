@@ -54,6 +54,7 @@ pub fn redact(
             page_bytes: host.page_bytes,
             tlb_entries: host.tlb_entries,
             clock_source: host.clock_source.clone(),
+            stats_floor_ns: host.stats_floor_ns,
             mitigations: host.mitigations.clone(),
         },
         events: manifest.events.iter().map(event).collect(),

@@ -6,6 +6,7 @@ mod rings;
 mod stacks;
 mod symbols;
 mod tally;
+mod unmeasured;
 
 use std::sync::Arc;
 
@@ -20,10 +21,15 @@ pub use self::stacks::Stacks;
 pub use self::symbols::Symbols;
 use self::tally::Origin;
 pub use self::tally::{BpfSamples, Tally};
+use self::unmeasured::Unmeasured;
 use super::Sink;
 use crate::events::Sampled;
+use crate::kernel::clock::SECOND;
 use crate::kernel::perf_record::Body;
 use crate::kernel::waiter::Waiter;
+
+/// A program is busy now if it was sampled within this many periods.
+const RECENT_PERIODS: i64 = 5;
 
 pub struct Sampler {
     pub tally: Tally,
@@ -40,6 +46,7 @@ pub struct Sampler {
     health: Health,
     /// When statistics were switched, and whether on, in order. The first predates the interval.
     stats_switches: Vec<(i64, bool)>,
+    unmeasured: Unmeasured,
     modules: Modules,
 }
 
@@ -61,6 +68,7 @@ impl Sampler {
             interval_start_ns: None,
             health: Health::default(),
             stats_switches: Vec::new(),
+            unmeasured: Unmeasured::default(),
             modules: Modules::follow()?,
         })
     }
@@ -72,6 +80,12 @@ impl Sampler {
     /// Whether samples will soon be lost unless they are drained.
     pub fn is_nearly_full(&self) -> bool {
         self.rings.iter().any(|ring| ring.ring.is_nearly_full())
+    }
+
+    /// Whether a program that statistics have missed so far was still busy at `drained_ns`.
+    pub fn asks_for_window(&mut self, drained_ns: i64) -> bool {
+        self.unmeasured
+            .ask_for_window(drained_ns - RECENT_PERIODS * SECOND / self.frequency_hz as i64)
     }
 
     /// Samples are flagged by their own times, whenever they are drained.
@@ -157,7 +171,11 @@ impl Sampler {
                         let origin = Origin { time_ns, cpu: *cpu, pid, tid, event: event.index };
                         let switch = self.stats_switches.iter().rfind(|switch| switch.0 <= time_ns);
                         self.tally.stats_on = switch.is_some_and(|switch| switch.1);
-                        self.tally.add(origin, &sample, &self.events[event.index], sink);
+                        let stack =
+                            self.tally.add(origin, &sample, &self.events[event.index], sink);
+                        if let Some(function_id) = stack.bpf_function_id {
+                            self.unmeasured.note(function_id, time_ns, self.tally.stats_on);
+                        }
                     }
                     Body::Lost(count) => *lost_by_records += count,
                     Body::Dropped(count) => self.health.lost_samples += count as i64,
@@ -196,6 +214,7 @@ impl Sampler {
     }
 
     pub fn new_file(&mut self) {
+        self.unmeasured = Unmeasured::default();
         self.tally.symbols.new_file();
         self.tally.stacks.forget();
     }

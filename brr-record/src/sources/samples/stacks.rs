@@ -18,6 +18,8 @@ pub struct Stack {
     /// `None` when its samples are only counted.
     pub id: Option<i64>,
     pub leaf_function_id: i64,
+    /// The innermost function of a selected program.
+    pub bpf_function_id: Option<i64>,
     pub involves_bpf: bool,
     pub in_syscall: bool,
 }
@@ -91,14 +93,22 @@ impl Stacks {
     fn intern(&mut self, rows: &mut Rows) -> Stack {
         let meanings = || self.places.iter().map(|place| place.meaning);
         let has = |wanted| meanings().any(|meaning| meaning == wanted);
-        let selected = has(Meaning::Program { selected: true });
+        let innermost =
+            self.places.iter().find(|p| p.meaning == Meaning::Program { selected: true });
+        let (selected, bpf_function_id) = (innermost.is_some(), innermost.map(|p| p.function_id));
         let unselected = has(Meaning::Program { selected: false });
         let in_syscall = has(Meaning::Kernel(Role::Syscall));
         let around = meanings().any(|m| matches!(m, Meaning::Kernel(role) if role.involves_bpf()));
         let involves_bpf = selected || unselected || around;
         let keep = selected || !unselected && (self.keep_all || around);
         let leaf_function_id = self.places[0].function_id;
-        Stack { id: keep.then(|| self.id(rows)), leaf_function_id, involves_bpf, in_syscall }
+        Stack {
+            id: keep.then(|| self.id(rows)),
+            leaf_function_id,
+            bpf_function_id,
+            involves_bpf,
+            in_syscall,
+        }
     }
 
     fn id(&mut self, rows: &mut Rows) -> i64 {

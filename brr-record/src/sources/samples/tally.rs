@@ -93,7 +93,7 @@ impl Tally {
         sample: &perf_record::Sample,
         event: &Sampled,
         sink: &mut Sink,
-    ) {
+    ) -> Stack {
         let stack = self.stack(sample, sink);
         let Origin { time_ns, cpu, pid, tid, event: index } = origin;
         let (period, stats_on) = (sample.period as i64, self.stats_on);
@@ -125,7 +125,7 @@ impl Tally {
                 bpf_command: sample.first_argument.filter(|_| stack.in_syscall).and_then(command),
                 data_address,
             });
-            return;
+            return stack;
         }
         let add = |sum: &mut Sum| {
             sum.samples += 1;
@@ -139,6 +139,7 @@ impl Tally {
         if sample.in_kernel {
             add(self.leaves.entry((index, stack.leaf_function_id)).or_default());
         }
+        stack
     }
 
     fn stack(&mut self, sample: &perf_record::Sample, sink: &mut Sink) -> Stack {

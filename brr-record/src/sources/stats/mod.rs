@@ -1,5 +1,7 @@
 //! The kernel's run counts and times, read at the two ends of the time that we have them on.
 
+mod floor;
+
 use std::collections::BTreeMap;
 use std::os::fd::OwnedFd;
 
@@ -7,6 +9,7 @@ use anyhow::{Context, Result};
 use brr_format::tables::ProgramStats;
 use rustc_hash::FxHashMap;
 
+pub use self::floor::floor_ns;
 use super::Sink;
 use super::programs::Programs;
 use crate::kernel::{bpf, clock};
