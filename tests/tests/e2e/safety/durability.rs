@@ -20,6 +20,7 @@ mkdir disk clock
 until [ -b /dev/nvme0n1 ]; do sleep 0.1; done
 mke2fs -q -t ext4 -O has_journal,extent /dev/nvme0n1 32M
 mount -t ext4 -o commit=300 /dev/nvme0n1 disk
+trap 'umount -l disk 2>/dev/null || :' EXIT
 mkdir disk/rotated
 echo old >disk/forced.brr
 sync

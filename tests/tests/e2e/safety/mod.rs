@@ -5,6 +5,7 @@ mod confinement;
 mod durability;
 mod files;
 mod mishaps;
+mod restraint;
 mod rotation;
 mod scale;
 mod signals;
@@ -20,6 +21,7 @@ pub fn trials() -> Vec<Trial> {
         durability::trials,
         files::trials,
         mishaps::trials,
+        restraint::trials,
         rotation::trials,
         scale::trials,
         signals::trials,
