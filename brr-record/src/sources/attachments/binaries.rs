@@ -7,6 +7,8 @@ use std::path::PathBuf;
 use brr_format::tables::Link;
 use rustc_hash::FxHashMap;
 
+use super::Deadline;
+
 /// A program, the path as typed, and an offset.
 type Site = (i64, String, i64);
 
@@ -29,8 +31,14 @@ fn reach(path: &str, holder: Option<u32>) -> Option<PathBuf> {
 }
 
 impl Binaries {
-    /// `holder` gives a process that holds a program.
-    pub fn name(&mut self, links: &mut [Link], holder: impl Fn(i64) -> Option<u32>) {
+    /// `holder` gives a thread of a process that holds a program. The links of a file that there is
+    /// no time for stay as they are.
+    pub fn name(
+        &mut self,
+        links: &mut [Link],
+        deadline: Deadline,
+        holder: impl Fn(i64) -> Option<u32>,
+    ) {
         let site = |link: &Link| Some((link.prog_id, link.binary_path.clone()?, link.file_offset?));
         let mut known = std::mem::take(&mut self.0);
         let mut wanted: BTreeMap<PathBuf, Vec<Site>> = BTreeMap::new();
@@ -39,7 +47,7 @@ impl Binaries {
                 wanted.entry(file).or_default().push(site);
             }
         }
-        for (file, sites) in wanted {
+        for (file, sites) in deadline.limit(wanted) {
             let offsets: Vec<u64> = sites.iter().map(|site| site.2 as u64).collect();
             for (site, symbol) in sites.into_iter().zip(crate::binary::symbols_at(&file, &offsets))
             {

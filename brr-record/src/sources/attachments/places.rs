@@ -64,6 +64,12 @@ impl Places {
             || link.is_on_cgroup() && self.cgroup_gate.opened_ns < time_ns
     }
 
+    /// Whether the routes were read so long after a program's load that they, and its loader, are
+    /// known well enough to deduce anything.
+    pub fn has_routes_for(&self, program: &Program) -> bool {
+        program.load_ns + LASTING_NS < self.network_gate.opened_ns
+    }
+
     /// `pids` are processes whose network namespaces are worth a look.
     pub fn ask_networks_and_cgroups(
         &mut self,

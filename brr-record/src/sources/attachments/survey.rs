@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use brr_format::tables::{Link, Owner};
+use brr_format::tables::{Link, MapSlot, Owner};
 use libbpf_rs::libbpf_sys as sys;
 use rustc_hash::FxHashMap;
 
@@ -54,6 +54,8 @@ pub struct Survey {
     struct_ops: StructOps,
     binaries: Binaries,
     has_seen_all: bool,
+    /// Whether a look was cut short that followed a load.
+    has_missed_news: bool,
 }
 
 impl Survey {
@@ -65,7 +67,7 @@ impl Survey {
     /// `pids` are the processes that loaded programs since the last survey. Returns whether
     /// something has to wait for another survey, soon.
     pub fn run(&mut self, occasion: Occasion, mut pids: BTreeSet<u32>) -> bool {
-        let deadline = occasion.deadline;
+        let (deadline, has_news) = (occasion.deadline, !pids.is_empty());
         pids.extend(self.processes.keys());
         if occasion.thorough {
             pids.extend(procfs::numbered("/proc"));
@@ -77,6 +79,7 @@ impl Survey {
         self.refresh_holders(pids, deadline);
         let is_early = self.places.ask_sockets(&self.programs, occasion);
         self.has_seen_all |= occasion.thorough && !deadline.has_passed();
+        self.has_missed_news |= has_news && deadline.has_passed();
 
         self.maps.list(occasion.last, deadline);
         self.catch_up(deadline);
@@ -147,7 +150,7 @@ impl Survey {
     }
 
     /// All that is known. Until the recording `is_ending`, a link waits for its attach point.
-    pub fn snapshot(&mut self, is_ending: bool) -> Snapshot {
+    pub fn snapshot(&mut self, is_ending: bool, deadline: Deadline) -> Snapshot {
         let held = self.processes.values();
         let mut owners: Vec<_> = held.clone().flat_map(|held| &held.owners).cloned().collect();
         owners.extend(self.places.sockets.owners.iter().chain(&self.pins).cloned());
@@ -160,18 +163,14 @@ impl Survey {
         let is_loaded =
             |found: &&Attachment| self.programs.contains_key(&(found.row.prog_id as u32));
         let mut found: Vec<_> = found.filter(is_loaded).cloned().collect();
-        let of_routes = |(&id, program): (_, &Program)| Some((id, routes::stage(program.kind)?));
-        let of_routes: Vec<_> = self.programs.iter().filter_map(of_routes).collect();
-        found.extend(routes::deduce(self.places.networks.routes(), &of_routes, |id| {
-            owners.iter().any(|owner| owner.prog_id == i64::from(id))
-                || slots.iter().any(|slot| slot.prog_id == Some(id.into()))
-        }));
+        found.extend(self.on_routes(&owners, &slots));
         let mut links = self.merge(found, is_ending);
-        self.binaries.name(&mut links, |prog_id| {
+        self.binaries.name(&mut links, deadline, |prog_id| {
             let pid = owners.iter().find(|owner| owner.prog_id == prog_id)?.pid?;
             Some(procfs::live_thread(pid as u32))
         });
-        let unseen = (!self.has_seen_all).then(|| "all attachments and owners".into());
+        let unseen = (!self.has_seen_all || self.has_missed_news)
+            .then(|| "all attachments and owners".into());
         Snapshot {
             links,
             owners,
@@ -181,6 +180,19 @@ impl Survey {
             faults: self.places.faults.clone(),
             unread: unseen.into_iter().chain(self.maps.unread()).collect(),
         }
+    }
+
+    fn on_routes(&self, owners: &[Owner], slots: &[MapSlot]) -> Vec<Attachment> {
+        let with_stage = |(&id, program): (_, &Program)| Some((id, routes::stage(program.kind)?));
+        let programs: Vec<_> = self.programs.iter().filter_map(with_stage).collect();
+        let may_be_held = |id: u32| {
+            !self.has_seen_all
+                || owners.iter().any(|owner| owner.prog_id == i64::from(id))
+                || slots.iter().any(|slot| slot.prog_id == Some(id.into()))
+        };
+        let mut found = routes::deduce(self.places.networks.routes(), &programs, may_be_held);
+        found.retain(|each| self.places.has_routes_for(&self.programs[&(each.row.prog_id as u32)]));
+        found
     }
 
     /// Joins what attach points say with what links say, so that each attachment is one row.

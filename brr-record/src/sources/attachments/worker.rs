@@ -76,9 +76,7 @@ impl Worker<'_> {
 
     fn finish(&mut self) {
         let (began_ns, deadline) = (clock::now_ns(), self.control.deadline());
-        if !deadline.has_passed() {
-            self.look(self.pace.is_thorough(began_ns), true);
-        }
+        self.look(self.pace.is_thorough(began_ns), true);
         while self.survey.maps.has_backlog() && !deadline.has_passed() {
             self.survey.catch_up(deadline);
         }
@@ -86,7 +84,8 @@ impl Worker<'_> {
     }
 
     fn report(&mut self, time_ns: i64) {
-        let snapshot = Arc::new(self.survey.snapshot(self.control.is_finishing()));
+        let (is_ending, deadline) = (self.control.is_finishing(), self.control.deadline());
+        let snapshot = Arc::new(self.survey.snapshot(is_ending, deadline));
         self.reported_ns = time_ns;
         if self.last.replace(snapshot.clone()).is_none_or(|last| last != snapshot) {
             // Nobody listens only when the recording is over.

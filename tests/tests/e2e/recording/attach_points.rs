@@ -58,7 +58,7 @@ capture b setpriv --bounding-set -net_admin brr-record -o b.brr -d 1s
 "#;
 
 pub fn trials() -> Vec<Trial> {
-    let kernels = [Kernel::Linux6_1, Kernel::Linux6_12];
+    let kernels = [Kernel::Linux5_10, Kernel::Linux6_1, Kernel::Linux6_12];
     let mut scenario = with_subject("attacher", "recording::attach_points", &kernels, SCRIPT);
     for module in "veth sch_ingress sch_prio cls_bpf cls_u32 cls_matchall act_bpf".split(' ') {
         scenario = scenario.module(module);
@@ -103,7 +103,7 @@ impl<'a> Found<'a> {
 }
 
 fn is_oldest(run: &Run) -> bool {
-    run.kernel.name() == "5.10"
+    run.kernel == Kernel::Linux5_10
 }
 
 fn interfaces(run: &Run) -> Result<()> {
