@@ -13,7 +13,8 @@ const XDP_MODES: [(u16, &str); 3] = [(5, "native"), (6, "generic"), (7, "offload
 pub struct Interface {
     pub index: u32,
     pub name: String,
-    pub is_netkit: bool,
+    /// For one of a netkit pair, the index of the other in its own namespace.
+    pub netkit_peer: Option<u32>,
     /// Each with its mode.
     pub xdp_programs: Vec<(u32, &'static str)>,
 }
@@ -28,10 +29,12 @@ impl Netlink {
             let [xdp, driver] = [libc::IFLA_XDP, libc::IFLA_LINKINFO]
                 .map(|kind| attribute(attributes, kind).unwrap_or_default());
             let xdp_program = |(kind, mode)| Some((word(attribute(xdp, kind)?, 0)?, mode));
+            let is_netkit = attribute(driver, libc::IFLA_INFO_KIND) == Some(b"netkit\0");
+            let peer = attribute(attributes, libc::IFLA_LINK).and_then(|index| word(index, 0));
             Some(Interface {
                 index: word(message, 4)?,
                 name: c_text(attribute(attributes, libc::IFLA_IFNAME)?),
-                is_netkit: attribute(driver, libc::IFLA_INFO_KIND) == Some(b"netkit\0"),
+                netkit_peer: peer.filter(|_| is_netkit),
                 xdp_programs: XDP_MODES.into_iter().filter_map(xdp_program).collect(),
             })
         })

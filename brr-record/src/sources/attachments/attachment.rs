@@ -7,12 +7,14 @@ use brr_format::tables::Link;
 pub struct Attachment {
     pub row: Link,
     pub cgroup_id: u64,
+    /// The interface that a link would name, where that is not the row's.
+    pub link_ifindex: Option<i64>,
 }
 
 impl Attachment {
     pub fn new(prog_id: u32, hook_type: &str) -> Self {
         let row = Link { prog_id: prog_id.into(), hook_type: hook_type.into(), ..Link::default() };
-        Self { row, cgroup_id: 0 }
+        Self { row, cgroup_id: 0, link_ifindex: None }
     }
 
     pub fn at(mut self, target: impl Into<String>) -> Self {
@@ -47,10 +49,12 @@ impl Attachment {
     /// Whether this link can be what was `found` at an attach point of the same program.
     pub fn may_be(&self, found: &Self) -> bool {
         let (link, place) = (&self.row, &found.row);
-        let numbers = |row: &Link| (row.ifindex, row.file_offset, row.map_id);
+        let numbers = |Self { row, cgroup_id, link_ifindex }: &Self| {
+            (link_ifindex.or(row.ifindex), row.file_offset, row.map_id, *cgroup_id)
+        };
         link.hook_type == "perf_event"
-            || (&link.hook_type, &link.target, numbers(link), self.cgroup_id)
-                == (&place.hook_type, &place.target, numbers(place), found.cgroup_id)
+            || (&link.hook_type, &link.target, numbers(self))
+                == (&place.hook_type, &place.target, numbers(found))
                 && (link.mode.is_none() || link.mode == place.mode)
     }
 }

@@ -163,11 +163,16 @@ fn of_interface(interface: &Interface, with_tc: bool) -> Vec<Attachment> {
         let describe = |id| Attachment::new(id, "tc").at(direction).in_mode("tcx");
         found.extend(ask(attach_type).into_iter().map(describe));
     }
-    let netkit = [sys::BPF_NETKIT_PRIMARY, sys::BPF_NETKIT_PEER];
-    for attach_type in netkit.into_iter().filter(|_| with_tc && interface.is_netkit) {
-        let describe =
-            |id| Attachment::new(id, "netkit").at(bpf::spell(TypeOf::Attach, attach_type));
-        found.extend(ask(attach_type).into_iter().map(describe));
+    if let Some(peer) = interface.netkit_peer.filter(|_| with_tc) {
+        for (attach_type, index) in
+            [(sys::BPF_NETKIT_PRIMARY, interface.index), (sys::BPF_NETKIT_PEER, peer)]
+        {
+            let describe = |id| Attachment {
+                link_ifindex: Some(index.into()),
+                ..Attachment::new(id, "netkit").at(bpf::spell(TypeOf::Attach, attach_type))
+            };
+            found.extend(ask(attach_type).into_iter().map(describe));
+        }
     }
     found
 }

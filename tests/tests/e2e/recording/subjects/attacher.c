@@ -7,6 +7,7 @@
 #include <net/if.h>
 #include <netinet/in.h>
 #include <pthread.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 /* Newer than the headers that this may be built with. */
@@ -155,8 +156,11 @@ int main(int count, char **words)
         void (*run)(void);
     } jobs[] = {{"sockets", sockets}, {"sockmaps", sockmaps}, {"probes", probes},
                 {"links", links},     {"pins", pins},         {"cgroup", cgroup}};
+    struct rlimit unlimited = {RLIM_INFINITY, RLIM_INFINITY};
     pthread_t other;
 
+    /* Before Linux 5.11 programs and maps count as locked memory. */
+    MUST(setrlimit(RLIMIT_MEMLOCK, &unlimited));
     for (int word = 1; word < count; word++)
         for (size_t job = 0; job < sizeof(jobs) / sizeof(jobs[0]); job++)
             if (!strcmp(words[word], jobs[job].name))
