@@ -6,7 +6,8 @@ MAP(before, HASH, __u32, __u64, 64);
 MAP(after, HASH, __u32, __u64, 64);
 
 // On x86-64 a division saves rax and rdx, in a way that depends on the registers that it is given.
-#define DIVIDE(dst, op, src, value) \
+// On older kernels, so does a multiplication.
+#define COMPUTE(dst, op, src, value) \
     asm volatile(dst " = %0; r4 = %0; r4 |= 1; " src " = r4; " dst " " op " " src "; %0 += " dst \
                  : "+r"(value)::"r0", "r1", "r2", "r3", "r4")
 
@@ -21,9 +22,10 @@ int divided(struct __sk_buff *ctx)
 
     __u64 value = *found / (ctx->len | 1) % 1000003;
 
-    DIVIDE("r0", "/=", "r3", value);
-    DIVIDE("r3", "/=", "r0", value);
-    DIVIDE("r1", "/=", "r2", value);
+    COMPUTE("r0", "/=", "r3", value);
+    COMPUTE("r3", "/=", "r0", value);
+    COMPUTE("r1", "/=", "r2", value);
+    COMPUTE("r1", "*=", "r2", value);
     key = value << (ctx->len & 7);
     found = bpf_map_lookup_elem(&after, &key);
     if (found)

@@ -167,7 +167,7 @@ fn blinded_constants(function: &Function, natives: &mut [Native]) -> Vec<(usize,
     let (mut constants, mut start) = (Vec::new(), 0);
     for (at, native) in natives.iter().enumerate() {
         match native.mark {
-            Some(Mark::Unblinds) => constants.push(start..at + 1),
+            Some(Mark::Unblinds) => constants.push(std::mem::replace(&mut start, at + 1)..at + 1),
             _ if native.shape == Shape::Write(AX) => start = at,
             _ => {}
         }

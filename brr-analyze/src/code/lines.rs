@@ -20,6 +20,8 @@ use super::program::{Function, Program, Tables};
 const WITNESSES: usize = 100;
 /// Programs larger than this are asked last, since they take longer.
 const SMALL_BYTES: usize = 16 << 10;
+/// Twice what the verifier allows in a program. Each function costs a pass over all lines.
+const MAX_FUNCTIONS: usize = 512;
 
 /// What is known of a program without decoding it.
 #[derive(Default)]
@@ -88,7 +90,7 @@ fn outline(tables: &Tables, arch: Arch) -> (HashMap<i64, i64>, BTreeMap<i64, Out
             outline.lacks_offsets |= line.byte_offset.is_none();
         }
     }
-    outlines.retain(|_, outline| outline.lines > 0);
+    outlines.retain(|_, outline| outline.lines > 0 && outline.functions <= MAX_FUNCTIONS);
     (owners, outlines)
 }
 

@@ -82,7 +82,7 @@ pub const PRIVATE_TABLES: &[Derived] = &[
     programs::ProgramName::TABLE,
     processes::ThreadName::TABLE,
     attribution::LinkName::TABLE,
-attribution::SourceLine::TABLE,
+    attribution::SourceLine::TABLE,
     facts::Remark::TABLE,
 ];
 

@@ -22,8 +22,8 @@ pub fn removed(share: &Share, names: &Names, stand_ins: usize, probe_names: usiz
     let entries = [
         (!replaced.is_empty()).then(|| ("names", format!("{replaced}, now pseudonyms"))),
         (stand_ins > 0).then(|| {
-            let what = "names, maps, owners, lines and code; their runs and samples stay";
-            ("other programs", format!("of the {stand_ins} that --prog left out, the {what}"))
+            let what = "names, maps, lines and code; their runs and samples stay";
+            ("other programs", format!("of the {stand_ins} that were not chosen, the {what}"))
         }),
         (probe_names > 0).then(|| {
             let programs = counted(probe_names, "program");

@@ -79,7 +79,7 @@ struct Share {
 struct Choice {
     recording: Recording,
     intervals: Vec<Interval>,
-    /// The programs that `--prog` leaves out, be it this command's or the recorder's.
+    /// The programs that this command's flags leave out, or that the recorder's `--prog` did.
     others: HashSet<i64>,
 }
 

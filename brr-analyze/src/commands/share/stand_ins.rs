@@ -40,7 +40,12 @@ pub fn make(
     maps(recording, others, key)?;
     links(recording, others, &sampled, key)?;
     renamed.rename(recording, others, KIND, key)?;
-    rows::retain(recording, |owner: &mut Owner| !others.contains(&owner.prog_id))?;
+    // A chosen program may have its owner from one that calls it. Processes get pseudonyms anyway.
+    rows::edit(recording, |owner: &mut Owner| {
+        if let Some(pin) = owner.path.as_mut().filter(|_| others.contains(&owner.prog_id)) {
+            *pin = key.pseudonym(KIND, pin);
+        }
+    })?;
     rows::edit(recording, |probe: &mut SpanProbe| {
         if probe.prog_id.is_some_and(|id| others.contains(&id)) {
             (probe.user_name, probe.binary, probe.file, probe.line) = (None, None, None, None);
@@ -128,9 +133,11 @@ fn links(
             || ["tc", "tcx", "netkit", "xdp", "cgroup"].contains(&&*link.hook_type);
         // A program that is a target keeps its name or loses it, as it does elsewhere.
         let target = link.target.as_mut().filter(|target| {
+            // The code that calls `tcp_congestion_ops.init` is named `bpf__tcp_congestion_ops_init`.
+            let as_function = target.replace('.', "_");
             !is_fixed
                 && link.target_prog_id.is_none()
-                && !sampled.iter().any(|function| function.ends_with(target.as_str()))
+                && !sampled.iter().any(|function| function.ends_with(&as_function))
         });
         let names = [target, link.binary_path.as_mut(), link.symbol.as_mut(), link.cgroup.as_mut()];
         for name in names.into_iter().flatten().filter(|name| !known.contains(&**name)) {

@@ -50,14 +50,25 @@ impl Lines {
 
 fn source_lines(model: &Model) -> Result<Vec<SourceLine>> {
     let attribution = model.attribution()?;
-    let sampled: BTreeSet<_> = model.timed_costs()?.filter(|cost| cost.category == "program").filter_map(|cost| cost.prog_id).collect();
+    let sampled: BTreeSet<_> = model
+        .timed_costs()?
+        .filter(|cost| cost.category == "program")
+        .filter_map(|cost| cost.prog_id)
+        .collect();
     let is_shown = |&prog_id: &i64| {
-        model.programs.is_chosen(prog_id) && (sampled.contains(&prog_id) || model.selection().is_narrow())
+        model.programs.is_chosen(prog_id)
+            && (sampled.contains(&prog_id) || model.selection().is_narrow())
     };
     let row = |line: &Line| {
         let function = attribution.stacks.function(line.function_id);
         let (prog_id, function) = (function.prog_id.filter(is_shown)?, function.name.clone());
-        Some(SourceLine { prog_id, function, file: line.file.clone(), line: line.line, source: line.source.clone() })
+        Some(SourceLine {
+            prog_id,
+            function,
+            file: line.file.clone(),
+            line: line.line,
+            source: line.source.clone(),
+        })
     };
     Ok(attribution.lines.0.iter().filter(|line| line.line > 0).filter_map(row).collect())
 }

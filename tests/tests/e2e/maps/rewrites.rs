@@ -34,6 +34,14 @@ pub fn trials() -> Vec<Trial> {
             Ok(())
         },
     );
+    // This kernel has no `bpf_loop`, but saves `rax` for a multiplication too.
+    let old =
+        Scenario::new("maps::rewrites", &[Kernel::Linux5_10], script("rewritten --only divided"))
+            .check("arithmetic_hides_no_map", |run| {
+                let truth = ["lookup before", "read before", "lookup after", "atomic after"];
+                assert_eq!(accesses(run)?, truth.map(|access| format!("divided: {access}")).into());
+                Ok(())
+            });
     // An arena takes Linux 6.9, and hosts may forbid one.
     let arena = Scenario::new("maps::arena", &[Kernel::Linux6_12], script("arena")).check(
         "reads_and_writes_are_named",
@@ -47,7 +55,7 @@ pub fn trials() -> Vec<Trial> {
         },
     );
     let preambles = trial("maps::a_cfi_preamble_moves_no_line", preambles);
-    rewritten.trials().into_iter().chain(arena.trials()).chain([preambles]).collect()
+    [rewritten, old, arena].into_iter().flat_map(Scenario::trials).chain([preambles]).collect()
 }
 
 fn accesses(run: &Run) -> Result<BTreeSet<String>> {
