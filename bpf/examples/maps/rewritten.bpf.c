@@ -20,12 +20,15 @@ int divided(struct __sk_buff *ctx)
     if (!found)
         return TC_ACT_SHOT;
 
-    __u64 value = *found / (ctx->len | 1) % 1000003;
+    __u64 value = *found;
 
+    // These two come right under the null check. The verifier adds a branch to the others.
+    COMPUTE("r1", "*=", "r2", value);
+    value %= 1000003;
+    value /= ctx->len | 1;
     COMPUTE("r0", "/=", "r3", value);
     COMPUTE("r3", "/=", "r0", value);
     COMPUTE("r1", "/=", "r2", value);
-    COMPUTE("r1", "*=", "r2", value);
     key = value << (ctx->len & 7);
     found = bpf_map_lookup_elem(&after, &key);
     if (found)
