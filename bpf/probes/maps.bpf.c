@@ -26,8 +26,10 @@ struct reading {
     __u32 max_entries;
     /* For a map that allocates entries as they come, the size of one. */
     __u32 entry_bytes;
+    /* The remainder by 32 that the address of each such entry has. */
+    __u32 entry_remainder;
     /* For a per-CPU map, the size of one CPU's value. */
-    __u64 per_cpu_bytes;
+    __u32 per_cpu_bytes;
     /* For a ring, the bytes not yet read. Negative when the kernel keeps no count. */
     __s64 entries;
     /* The bytes ever written to a ring. */
@@ -36,7 +38,7 @@ struct reading {
     struct range head;
     /* What leads to the data: buckets, pointers to per-CPU values, or a ring's positions. */
     struct range index;
-    /* The elements or values that were allocated together. In a trie, the root node alone. */
+    /* The elements or values that were allocated together. */
     struct range data;
 };
 
@@ -75,6 +77,8 @@ static __always_inline void read_hash(struct bpf_map *map, struct reading *out)
     out->index.bytes = (__u64)BPF_CORE_READ(hash, n_buckets) * bpf_core_type_size(struct bucket);
     if (map->map_flags & NO_PREALLOC) {
         out->entry_bytes = element_bytes;
+        /* BPF's own allocator, from Linux 6.1, puts a pointer before each element. */
+        out->entry_remainder = bpf_core_field_exists(hash->ma) ? sizeof(void *) : 0;
         return;
     }
     out->data.start = (__u64)BPF_CORE_READ(hash, elems);
@@ -99,7 +103,7 @@ static __always_inline void read_trie(struct bpf_map *map, struct reading *out)
     out->entries = (__s64)BPF_CORE_READ(trie, n_entries);
     out->entry_bytes = TRIE_NODE_BYTES + map->key_size - sizeof(__u32) + map->value_size;
     out->head.bytes = bpf_core_type_size(struct lpm_trie);
-    out->data.start = (__u64)BPF_CORE_READ(trie, root);
+    out->entry_remainder = (__u64)BPF_CORE_READ(trie, root) % 32;
 }
 
 static __always_inline void read_queue(struct bpf_map *map, struct reading *out)
@@ -189,7 +193,7 @@ static __always_inline int describe(struct bpf_iter__bpf_map *context, bool with
     out.head.bytes = bpf_core_type_size(struct bpf_map);
     read_map(map, &out);
     if (!with_addresses)
-        out.head.start = out.index.start = out.data.start = 0;
+        out.head.start = out.index.start = out.data.start = out.entry_remainder = 0;
     emit(context->meta->seq, &out);
     return 0;
 }

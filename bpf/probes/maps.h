@@ -43,7 +43,12 @@ struct bucket {
     int unused;
 };
 
+struct bpf_mem_alloc {
+    int unused;
+};
+
 struct bpf_htab {
+    struct bpf_mem_alloc ma;
     struct bucket *buckets;
     void *elems;
     atomic_t count;

@@ -4,6 +4,7 @@ mod accesses;
 mod activity;
 mod inventory;
 mod occupancy;
+mod pages;
 mod profile;
 mod spans;
 
@@ -11,6 +12,7 @@ pub use accesses::*;
 pub use activity::*;
 pub use inventory::*;
 pub use occupancy::*;
+pub use pages::*;
 pub use profile::*;
 pub use spans::*;
 
@@ -23,6 +25,7 @@ pub fn all() -> impl Iterator<Item = &'static Table> {
         inventory::TABLES,
         activity::TABLES,
         occupancy::TABLES,
+        pages::TABLES,
         spans::TABLES,
         accesses::TABLES,
     ]

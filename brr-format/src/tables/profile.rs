@@ -25,7 +25,7 @@ crate::schema::tables! {
         stats_on: bool => Keep,
         /// The command of the `bpf()` call under way, as a value of the kernel's `enum bpf_cmd`.
         bpf_command: Option<i64> => Keep,
-        /// The address of the data accessed, where the PMU gives one.
+        /// The address of the data accessed, where the PMU gives one and it is in user space.
         data_address: Option<i64> => Remove,
     }
 

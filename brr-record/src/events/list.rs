@@ -124,7 +124,9 @@ fn chosen(machine: &Machine, args: &Args) -> Result<Vec<Sampled>> {
 /// What `--tlb` would sample.
 fn tlb_events(machine: &Machine) -> Result<String> {
     if machine.cores().next().is_none() {
-        bail!("--tlb and hardware events need a PMU, and this host has none");
+        bail!(
+            "hardware events need a PMU, and this host has none; --tlb gives an estimate instead"
+        );
     }
     let chosen = chosen(machine, &Args { sampled_events: Vec::new(), tlb: true })?;
     let names = chosen.iter().map(|sampled| match &sampled.described {

@@ -219,12 +219,19 @@ pub struct Args {
     #[arg(short = 'e', long = "event", value_name = "EVENTS")]
     sampled_events: Vec<String>,
 
-    /// Sample data TLB misses too, with the best events that this CPU has. Needs a hardware PMU
+    /// Find what TLB misses cost. They are sampled where the CPU can count them. Elsewhere their
+    /// cost is estimated from a short measurement of this host's page walks, which takes 64 MiB
     #[arg(long)]
     tlb: bool,
 }
 
 impl Args {
+    /// Whether `--tlb` was given, and there are samples but none of TLB misses.
+    pub fn must_estimate_tlb(&self, sampled: &[Sampled]) -> bool {
+        let counts = |sampled: &Sampled| sampled.event.measure == Measure::TlbMisses;
+        self.tlb && !sampled.is_empty() && !sampled.iter().any(counts)
+    }
+
     /// One of these flags, if any was given.
     pub fn flag(&self) -> Option<&'static str> {
         (!self.sampled_events.is_empty()).then_some("-e").or(self.tlb.then_some("--tlb"))
@@ -238,7 +245,16 @@ pub fn choose(args: &Args, cpus: &[u32], missing: &mut Missing) -> Result<Vec<Sa
         return Ok(Vec::new());
     }
     let machine = Machine::read();
-    select::choose(&machine, &Kernel(&machine), args, cpus, missing)
+    let chosen = select::choose(&machine, &Kernel(&machine), args, cpus, missing);
+    if chosen.is_ok() || !args.tlb {
+        return chosen;
+    }
+    let args = Args { sampled_events: args.sampled_events.clone(), tlb: false };
+    let chosen = select::choose(&machine, &Kernel(&machine), &args, cpus, missing)?;
+    let reason = "They cannot be counted here, so `brr-analyze tlb` will estimate their cost. \
+        `brr-record check` says why.";
+    missing.add("TLB misses", reason);
+    Ok(chosen)
 }
 
 /// The events of these comma-separated lists, each of which this host has been seen to count.

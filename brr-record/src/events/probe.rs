@@ -146,8 +146,8 @@ impl Refusal {
     pub fn with_advice(&self) -> String {
         let advice = match self {
             Self::NoPmu => {
-                "What still works: time per program, line and map (record without -e and --tlb; \
-                 `brr-analyze maps` estimates each map's footprint against the TLB), latency, and \
+                "What still works: time per program, line and map (record without -e), the pages \
+                 that maps use and an estimate of what TLB misses cost (--tlb), latency, and \
                  software events such as context-switches and page-faults. For hardware events, \
                  use bare metal or a VM with a virtual PMU"
             }

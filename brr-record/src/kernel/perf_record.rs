@@ -66,7 +66,7 @@ pub enum Body<'a> {
 }
 
 /// `IDENTIFIER | IP | TID | TIME | ADDR | PERIOD | CALLCHAIN | REGS_USER`, with two registers,
-/// and `CGROUP` where the kernel has it.
+/// `REGS_INTR`, and `CGROUP` where the kernel has it.
 #[derive(Debug, PartialEq)]
 pub struct Sample<'a> {
     pub in_kernel: bool,
@@ -78,10 +78,19 @@ pub struct Sample<'a> {
     pub first_argument: Option<u64>,
     /// Where that process entered the kernel.
     pub user_ip: Option<u64>,
+    registers: Option<&'a [u8; size_of::<Registers>()]>,
     pub cgroup_id: Option<u64>,
 }
 
+/// The registers of the code that a sample interrupted.
+pub type Registers = [u64; 16];
+
 impl Sample<'_> {
+    pub fn registers(&self) -> Option<Registers> {
+        let words = self.registers?.as_chunks().0;
+        Some(std::array::from_fn(|index| u64::from_ne_bytes(words[index])))
+    }
+
     /// The kernel stack, innermost first.
     pub fn callchain(&self) -> impl Iterator<Item = u64> {
         let addresses = self.callchain.iter().map(|&bytes| u64::from_ne_bytes(bytes));
@@ -138,7 +147,9 @@ fn parse_sample(mut input: Cursor<'_>, misc: u16) -> Option<Record<'_>> {
     let abi = rest.u64()?;
     let registers = if abi == REGS_ABI_NONE { None } else { rest.u64().zip(rest.u64()) };
     let (first_argument, user_ip) = registers.filter(|_| abi == REGS_ABI_64).unzip();
-    let cgroup_id = rest.u64();
+    let has_registers = rest.u64().is_some_and(|abi| abi != REGS_ABI_NONE);
+    let (registers, after) = rest.0.split_first_chunk().filter(|_| has_registers).unzip();
+    let cgroup_id = Cursor(after.unwrap_or(rest.0)).u64();
     let in_kernel = misc & CPU_MODE_MASK == MODE_KERNEL;
     let callchain = callchain.as_chunks().0;
     let sample = Sample {
@@ -149,6 +160,7 @@ fn parse_sample(mut input: Cursor<'_>, misc: u16) -> Option<Record<'_>> {
         callchain,
         first_argument,
         user_ip,
+        registers,
         cgroup_id,
     };
     Some(Record { time_ns, pid, tid, event, body: Body::Sample(sample) })
@@ -214,6 +226,17 @@ mod tests {
         let Body::Sample(sample) = record.body else { panic!("not a sample") };
         assert_eq!(sample.callchain().collect::<Vec<_>>(), [0xa0, 0xb0]);
         assert_eq!((sample.period, sample.first_argument), (1000, Some(10)));
+    }
+
+    #[test]
+    fn the_cgroup_follows_the_registers_whether_there_are_any_or_not() {
+        for words in [vec![REGS_ABI_NONE], [REGS_ABI_64].into_iter().chain(100..116).collect()] {
+            let mut bytes = sample_record(3);
+            bytes.extend(words.iter().chain(&[42]).flat_map(|word| word.to_le_bytes()));
+            let Body::Sample(sample) = parse(&bytes).unwrap().body else { panic!("not a sample") };
+            let registers = sample.registers().map_or(Vec::new(), Vec::from);
+            assert_eq!((&registers[..], sample.cgroup_id), (&words[1..], Some(42)));
+        }
     }
 
     #[test]

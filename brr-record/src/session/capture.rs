@@ -12,11 +12,12 @@ use crate::kernel::kallsyms::Kallsyms;
 use crate::kernel::waiter::Waiter;
 use crate::kernel::{clock, cpus, procfs};
 use crate::sources::attachments::Attachments;
+use crate::sources::maps::{Maps, Walks};
 use crate::sources::programs::{Programs, Watcher};
 use crate::sources::samples::{Sampler, Stacks, Symbols, Tally};
 use crate::sources::stats::Stats;
 use crate::sources::threads::Threads;
-use crate::sources::{Missing, Scope, Sink, Source, counters, maps, spans};
+use crate::sources::{Missing, Scope, Sink, Source, counters, spans};
 use crate::{cli, events};
 
 /// Often enough to find most threads in `/proc` before they exit.
@@ -53,7 +54,11 @@ impl Capture {
             if sampled.is_empty() { FREQUENCIES[0] } else { frequency(args.frequency, missing)? };
         let counted = args.counters.events()?;
         let mut others = spans::arm(&args.spans, &counted, scope, missing)?;
-        others.extend(maps::arm(missing));
+        let maps = Maps::arm(missing);
+        others.extend(maps.clone().map(|maps| Box::new(maps) as _));
+        if maps.is_some() && args.events.must_estimate_tlb(&sampled) {
+            others.push(Box::new(Walks::measure()?));
+        }
         let own = crate::sources::attachments::own_programs();
 
         // Notices come first, so that no program falls between them and the scan.
@@ -61,8 +66,12 @@ impl Capture {
         let budget_cpus = args.budget * online.len() as f64;
         let attachments = Attachments::start(budget_cpus, waiter.clone())?;
         let watcher = Watcher::start(&online, budget_cpus, waiter.clone(), attachments.on_load())?;
-        let mut tally =
-            Tally::new(Symbols::new(Kallsyms::read()?), Stacks::new(args.keep_all), &scope.pids);
+        let mut tally = Tally::new(
+            Symbols::new(Kallsyms::read()?),
+            Stacks::new(args.keep_all),
+            &scope.pids,
+            maps,
+        );
         let mut programs = Programs::new(watcher, scope.programs.clone(), own);
         let (mut sink, mut threads) = (Sink::default(), Threads::start()?);
         programs.take_stock(&mut tally.symbols, &mut sink.rows)?;

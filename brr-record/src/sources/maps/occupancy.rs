@@ -108,7 +108,7 @@ fn can_fill(map: &Reading) -> bool {
 /// older ones answer with the declared size.
 fn bytes(map: &Reading, cpus: u64) -> Option<u64> {
     let fixed = map.head.bytes + map.index.bytes + map.data.bytes;
-    let per_cpu = map.per_cpu_bytes * cpus;
+    let per_cpu = u64::from(map.per_cpu_bytes) * cpus;
     if map.entry_bytes == 0 {
         return Some(fixed + per_cpu * u64::from(map.max_entries));
     }

@@ -9,6 +9,7 @@ use perf_event::{Counter, SampleFlag};
 use super::pace::Pace;
 use crate::events::Sampled;
 use crate::kernel::ring::{self, Ring};
+use crate::sources::maps::SAMPLED_REGISTERS;
 
 /// A system call's first argument, and the instruction pointer: `rdi` and `rip`, or `x0` and `pc`.
 const USER_REGISTERS: u64 =
@@ -71,9 +72,11 @@ impl CpuRing {
             paces[index].apply(&mut builder, sampled.period, frequency_hz);
             builder
                 .sample(SampleFlag::IP | SampleFlag::ADDR | SampleFlag::PERIOD)
-                .sample(SampleFlag::CALLCHAIN | SampleFlag::REGS_USER)
+                .sample(SampleFlag::CALLCHAIN | SampleFlag::REGS_USER | SampleFlag::REGS_INTR)
                 .exclude_callchain_user(true)
                 .sample_regs_user(USER_REGISTERS);
+            // perf-event2's method of this name sets the user registers instead.
+            builder.attrs_mut().sample_regs_intr = SAMPLED_REGISTERS;
             // A kernel without CONFIG_CGROUP_PERF refuses the first.
             let counter = ring::open_event(builder.clone().sample(SampleFlag::CGROUP));
             let counter =

@@ -1,11 +1,13 @@
 //! Interns stacks, and decides which samples to keep. A stack seen before costs one hash lookup
 //! and no allocation.
 
+use std::hash::BuildHasher;
+
 use brr_format::Rows;
 use brr_format::kernel_roles::Role;
-use brr_format::tables::Frame;
-use rustc_hash::FxHashMap;
-use xxhash_rust::xxh3::xxh3_128;
+use brr_format::tables::{Frame, PointedMap};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::symbols::{Meaning, Nameless, Place, Symbols};
 
@@ -62,17 +64,25 @@ impl Stacks {
     pub fn user(&mut self, which: Nameless, symbols: &mut Symbols, rows: &mut Rows) -> Stack {
         self.places.clear();
         self.places.push(symbols.nameless(which, rows));
-        self.intern(rows)
+        self.intern(&[], rows)
     }
 
-    /// `addresses` is not empty, and has the innermost first.
-    pub fn kernel(&mut self, addresses: &[u64], symbols: &mut Symbols, rows: &mut Rows) -> Stack {
+    /// `addresses` is not empty, and has the innermost first. `maps` are those that the registers
+    /// point at: equal frames with other maps are another stack.
+    pub fn kernel(
+        &mut self,
+        addresses: &[u64],
+        maps: &[(u32, bool)],
+        symbols: &mut Symbols,
+        rows: &mut Rows,
+    ) -> Stack {
         if self.generation != symbols.generation() || self.by_addresses.len() >= MOST_STACKS {
             self.generation = symbols.generation();
             self.by_addresses.clear();
             self.known_places.clear();
         }
-        let digest = xxh3_128(bytemuck::cast_slice(addresses));
+        let digest =
+            xxh3_128_with_seed(bytemuck::cast_slice(addresses), FxBuildHasher.hash_one(maps));
         if let Some(&stack) = self.by_addresses.get(&digest) {
             return stack;
         }
@@ -85,12 +95,12 @@ impl Stacks {
             is_return = place.meaning != Meaning::Kernel(Role::Interrupt);
             self.places.push(place);
         }
-        let stack = self.intern(rows);
+        let stack = self.intern(maps, rows);
         self.by_addresses.insert(digest, stack);
         stack
     }
 
-    fn intern(&mut self, rows: &mut Rows) -> Stack {
+    fn intern(&mut self, maps: &[(u32, bool)], rows: &mut Rows) -> Stack {
         let meanings = || self.places.iter().map(|place| place.meaning);
         let has = |wanted| meanings().any(|meaning| meaning == wanted);
         let innermost =
@@ -102,8 +112,9 @@ impl Stacks {
         let involves_bpf = selected || unselected || around;
         let keep = selected || !unselected && (self.keep_all || around);
         let leaf_function_id = self.places[0].function_id;
+        let maps = if involves_bpf { maps } else { &[] };
         Stack {
-            id: keep.then(|| self.id(rows)),
+            id: keep.then(|| self.id(maps, rows)),
             leaf_function_id,
             bpf_function_id,
             involves_bpf,
@@ -111,9 +122,11 @@ impl Stacks {
         }
     }
 
-    fn id(&mut self, rows: &mut Rows) -> i64 {
+    fn id(&mut self, maps: &[(u32, bool)], rows: &mut Rows) -> i64 {
         self.frames.clear();
         self.frames.extend(self.places.iter().map(|place| (place.function_id, place.byte_offset)));
+        // No function has a negative id.
+        self.frames.extend(maps.iter().map(|&(map_id, in_data)| (-1 - i64::from(in_data), map_id)));
         if let Some(&id) = self.by_frames.get(&self.frames[..]) {
             return id;
         }
@@ -123,9 +136,15 @@ impl Stacks {
         let stack_id = self.next_id;
         self.next_id += 1;
         self.by_frames.insert(self.frames[..].into(), stack_id);
-        rows.of().extend(self.frames.iter().zip(0..).map(|(&(function_id, offset), depth)| {
-            Frame { stack_id, depth, function_id, byte_offset: offset.into() }
+        let frames = &self.frames[..self.places.len()];
+        rows.of().extend(frames.iter().zip(0..).map(|(&(function_id, offset), depth)| Frame {
+            stack_id,
+            depth,
+            function_id,
+            byte_offset: offset.into(),
         }));
+        let pointed = |&(id, in_data)| PointedMap { stack_id, map_id: i64::from(id), in_data };
+        rows.of().extend(maps.iter().map(pointed));
         stack_id
     }
 }
@@ -165,11 +184,22 @@ mod tests {
         let (mut symbols, mut rows) = (Symbols::default(), Rows::default());
         let mut stacks = Stacks::new(false);
         symbols.add_program(1, 100, 0x1000, 0x100, true);
-        let first = stacks.kernel(&[0x1010], &mut symbols, &mut rows);
-        assert_eq!(stacks.kernel(&[0x1010], &mut symbols, &mut rows).id, first.id);
+        let first = stacks.kernel(&[0x1010], &[], &mut symbols, &mut rows);
+        assert_eq!(stacks.kernel(&[0x1010], &[], &mut symbols, &mut rows).id, first.id);
         symbols.add_program(2, 200, 0x1000, 0x100, true);
-        stacks.kernel(&[0x1010], &mut symbols, &mut rows);
+        stacks.kernel(&[0x1010], &[], &mut symbols, &mut rows);
         let functions: Vec<_> = rows.of::<Frame>().iter().map(|frame| frame.function_id).collect();
         assert_eq!(functions, [100, 200]);
+    }
+
+    #[test]
+    fn other_maps_in_the_registers_give_a_new_stack() {
+        let (mut symbols, mut rows) = (Symbols::default(), Rows::default());
+        let mut stacks = Stacks::new(false);
+        symbols.add_program(1, 100, 0x1000, 0x100, true);
+        let ids = [&[(7, true)][..], &[(8, true)], &[], &[(7, true)]]
+            .map(|maps| stacks.kernel(&[0x1010], maps, &mut symbols, &mut rows).id.unwrap());
+        assert_eq!(ids, [0, 1, 2, 0]);
+        assert_eq!((rows.of::<Frame>().len(), rows.of::<PointedMap>().len()), (3, 2));
     }
 }

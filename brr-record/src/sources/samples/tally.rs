@@ -8,6 +8,7 @@ use super::symbols::{Nameless, Symbols, UPROBES_ADDRESS};
 use crate::events::Sampled;
 use crate::kernel::perf_record;
 use crate::sources::Sink;
+use crate::sources::maps::{Maps, Pointers, is_kernel_address};
 
 const SYSTEM_CALL_ENTRY_FRAMES: usize = 3;
 
@@ -56,6 +57,10 @@ pub struct Tally {
     counts: FxHashMap<CountKey, Sum>,
     leaves: FxHashMap<(usize, i64), Sum>,
     addresses: Vec<u64>,
+    maps: Option<Maps>,
+    /// What the registers of the sample at hand point at.
+    pointers: Pointers,
+    own_pid: u32,
 }
 
 /// The kernel executes probed instructions on the last page of the address space. That ends at a
@@ -72,7 +77,7 @@ fn signed(pid: u32) -> i64 {
 }
 
 impl Tally {
-    pub fn new(symbols: Symbols, stacks: Stacks, pids: &[u32]) -> Self {
+    pub fn new(symbols: Symbols, stacks: Stacks, pids: &[u32], maps: Option<Maps>) -> Self {
         Self {
             symbols,
             stacks,
@@ -84,6 +89,9 @@ impl Tally {
             counts: FxHashMap::default(),
             leaves: FxHashMap::default(),
             addresses: Vec::new(),
+            maps,
+            pointers: Pointers::default(),
+            own_pid: std::process::id(),
         }
     }
 
@@ -94,8 +102,20 @@ impl Tally {
         event: &Sampled,
         sink: &mut Sink,
     ) -> Stack {
-        let stack = self.stack(sample, sink);
         let Origin { time_ns, cpu, pid, tid, event: index } = origin;
+        let data_address = if event.data_address { sample.data_address } else { 0 };
+        self.pointers.clear();
+        // Our own iterator points at every map in turn.
+        if let Some(maps) = self.maps.as_ref().filter(|_| pid != self.own_pid) {
+            maps.resolve(
+                time_ns,
+                sample,
+                data_address,
+                self.symbols.kallsyms(),
+                &mut self.pointers,
+            );
+        }
+        let stack = self.stack(sample, sink);
         let (period, stats_on) = (sample.period as i64, self.stats_on);
         self.samples += 1;
         if let Some(cgroup_id) = sample.cgroup_id {
@@ -110,8 +130,11 @@ impl Tally {
             stack.id.filter(|_| self.pids.is_empty() || self.pids.contains(&pid))
         {
             sink.threads.insert((pid, tid));
-            let data_address =
-                Some(sample.data_address as i64).filter(|&at| at != 0 && event.data_address);
+            if let Some(maps) = self.maps.as_ref().filter(|_| index == 0 && stack.involves_bpf) {
+                maps.add_pages(&self.pointers, stack_id, cpu);
+            }
+            let data_address = (data_address != 0 && !is_kernel_address(data_address))
+                .then_some(data_address as i64);
             sink.rows.push(Sample {
                 time_ns,
                 interval_id: sink.interval_id,
@@ -143,7 +166,7 @@ impl Tally {
     }
 
     fn stack(&mut self, sample: &perf_record::Sample, sink: &mut Sink) -> Stack {
-        let Self { symbols, stacks, addresses, .. } = self;
+        let Self { symbols, stacks, addresses, pointers, .. } = self;
         if !sample.in_kernel {
             let which = if in_uprobes_page(sample.ip) { Nameless::Uprobes } else { Nameless::User };
             return stacks.user(which, symbols, &mut sink.rows);
@@ -159,7 +182,7 @@ impl Tally {
         {
             addresses.push(UPROBES_ADDRESS);
         }
-        stacks.kernel(addresses, symbols, &mut sink.rows)
+        stacks.kernel(addresses, &pointers.maps, symbols, &mut sink.rows)
     }
 
     pub fn in_bpf(&self) -> BpfSamples {

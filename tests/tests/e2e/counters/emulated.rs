@@ -45,7 +45,8 @@ const SCRIPT: &str = r#"
 pub fn trials() -> Vec<Trial> {
     scenario("emulated", &[Kernel::Arm64], SCRIPT)
         .check("events_that_would_read_zero_are_refused", |run| {
-            assert_refused(run, "tlb", &["--tlb", "PMU"])?;
+            let tlb = run.captured("tlb")?;
+            assert!(tlb.status == 0 && tlb.stderr.contains("estimate"), "{tlb:?}");
             assert_refused(run, "silent", &["counts nothing"])?;
             assert_refused(run, "absent", &["does not implement event 0x34"])
         })

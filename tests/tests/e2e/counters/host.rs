@@ -97,7 +97,9 @@ fn refused_without_a_pmu(run: &Run) -> Result<()> {
     if has_pmu(run)? {
         return skip("this machine has a PMU");
     }
-    ["tlb", "generic", "raw", "counted"]
+    let tlb = run.captured("tlb")?;
+    assert!(tlb.status == 0 && tlb.stderr.contains("estimate"), "{tlb:?}");
+    ["generic", "raw", "counted"]
         .iter()
         .try_for_each(|name| assert_refused(run, name, &["PMU", "still works", "maps"]))
 }
