@@ -3,7 +3,7 @@
 --
 -- @column program: The program's name.
 -- @column prog_id: Its id, where the part is of only one program.
--- @column part: `lock`, `refill` (taking an element), `eviction` or `memory` (searching and
+-- @column part: `lock`, `eviction`, `wakeup` or `memory` (searching and
 --   accessing) in a map; `clock`; `printk`.
 -- @column map: The map's name, or those of the candidates.
 -- @column map_id: Its id, where only one is possible.
@@ -23,7 +23,7 @@ with lines as (
         case
             when class in ('lock', 'locked') then 'lock'
             when class = 'eviction' then 'eviction'
-            when class = 'allocation' then 'refill'
+            when class = 'wakeup' then 'wakeup'
             when class in ('access', 'search') then 'memory'
             when kernel_function in ('bpf_trace_printk', 'bpf_trace_vprintk') then 'printk'
             -- The helpers end in a jump, so the first kernel frame may be the clock's own.

@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::attribution::{Attribution, Owner, Stack};
+use super::maps::pointed;
 use super::pricing::{Charge, Part};
 use super::tally::Sum;
 use super::{Derived, Model, commands, derived};
@@ -73,6 +74,9 @@ derived! {
         map: Option<String>,
         /// Its id, where only one map is possible.
         map_id: Option<i64>,
+        /// How the map is known: `one` (from the instructions), `registers`, `inferred` (from the
+        /// registers of the same call's other samples), or else `candidates` or `unknown`.
+        resolution: Option<&'static str>,
         /// What was being done with it; for `bpf()`, the command.
         operation: Option<String>,
         /// The class of work within that operation.
@@ -105,7 +109,10 @@ impl Cost {
     /// In the order of the ledger.
     pub(super) fn all(model: &Model) -> Result<Vec<Self>> {
         let charges = model.ledger()?.charges.iter().zip(0..);
-        charges.map(|((charge, sum), cost_id)| Self::new(model, cost_id, charge, sum)).collect()
+        let costs = charges.map(|((charge, sum), cost_id)| Self::new(model, cost_id, charge, sum));
+        let mut costs = costs.collect::<Result<Vec<_>>>()?;
+        pointed::infer(&mut costs);
+        Ok(costs)
     }
 
     fn new(model: &Model, cost_id: i64, charge: &Charge, sum: &Sum) -> Result<Self> {
@@ -201,6 +208,13 @@ impl Cost {
             self.map = Some(found.map_or("unknown", |found| &found.map).into());
             self.map_id = found.and_then(|found| found.map_id);
             self.class = Some(found.map_or("other", |found| found.class));
+            self.resolution = Some(found.map_or("unknown", |found| found.resolution));
+            if part == Part::Syscall
+                && let Some((map_id, name)) = model.stack_maps()?.of_call(stack_id)
+            {
+                (self.map_id, self.map) = (Some(map_id), Some(name));
+                self.resolution = Some(pointed::REGISTERS);
+            }
         }
         Ok(())
     }

@@ -78,6 +78,7 @@ pub const PRIVATE_TABLES: &[Derived] = &[
     hook_costs::HookCost::TABLE,
     hook_costs::IntervalHook::TABLE,
     contention::Contention::TABLE,
+    maps::PageUse::TABLE,
     quality::EventTotal::TABLE,
     programs::ProgramName::TABLE,
     processes::ThreadName::TABLE,

@@ -56,12 +56,12 @@ pub fn text(row: Row, column: &str) -> String {
 #[rustfmt::skip]
 pub const MAP_COLUMNS: &[&str] = &[
     "map", "operation", "cpu_pct", "samples", "program", "file", "line", "nearest_line", "caller_line",
-    "process", "classes", "map_type", "size_bytes",
+    "process", "classes", "map_type", "size_bytes", "pages_in_use",
 ];
 #[rustfmt::skip]
 pub const TLB_COLUMNS: &[&str] = &[
-    "category", "program", "map", "operation", "misses", "misses_pct", "misses_per_run", "walk_pct",
-    "samples", "file", "line", "size_bytes",
+    "program", "map", "operation", "walk_ns", "walk_pct", "misses", "misses_pct", "basis", "category",
+    "misses_per_run", "pages_in_use", "samples", "file", "line", "size_bytes",
 ];
 pub const HOOK_COLUMNS: &[&str] =
     &["hook", "cpu_pct", "events", "program_ns", "dispatch_ns", "samples", "programs", "note"];

@@ -10,6 +10,7 @@ pub mod html;
 pub mod latency;
 pub mod listing;
 mod messages;
+mod occupancy;
 pub mod summary;
 mod table;
 mod text;

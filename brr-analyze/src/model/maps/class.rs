@@ -3,18 +3,21 @@
 use crate::code::helpers::{ATOMIC, LOOKUP, READ, WRITE, is_named};
 
 const HASHING: &str = "hashing";
-const SEARCH: &str = "search";
+pub const SEARCH: &str = "search";
 const COPY: &str = "copy";
 const ALLOCATION: &str = "allocation";
 const EVICTION: &str = "eviction";
 pub const LOCK: &str = "lock";
 /// All that is done under a lock, taking and awaiting it too.
 pub const LOCKED: &str = "locked";
-const ACCESS: &str = "access";
+pub const ACCESS: &str = "access";
+const WAKEUP: &str = "wakeup";
 const OTHER: &str = "other";
 
 /// Refilling a CPU's list of free elements, which also ages the others, is not among these.
 const EVICTS: &[&str] = &["__bpf_lru_list_shrink*", "htab_lru_map_delete_node"];
+/// A buffer's reader is woken from an interrupt that the CPU sends to itself.
+const WAKES: &[&str] = &["*irq_work_queue*", "*irq_work_raise", "perf_output_wakeup"];
 const LOCKS: &[&str] =
     &["*spin_lock*", "*spin_unlock*", "*spin_trylock*", "htab_lock_bucket", "htab_unlock_bucket"];
 #[rustfmt::skip]
@@ -74,12 +77,20 @@ pub fn class(operation: &str, callees: &[&str], nmi: bool) -> &'static str {
         EVICTION
     } else if under(ALLOCATES) {
         ALLOCATION
+    } else if under(WAKES) {
+        WAKEUP
     } else if !nmi && (is_named(leaf, HOLDS_LOCK) || under(LOCKS)) {
         LOCKED
     } else {
         let class_of = |name: &&str| CLASSES.iter().find(|entry| is_named(name, entry.1));
         callees.iter().find_map(class_of).map_or(OTHER, |entry| entry.0)
     }
+}
+
+/// The class of a timer's sample in an LRU map that is full. A timer sees taking a free element
+/// and evicting as one, and in such a map there is no free element without an eviction.
+pub fn when_evicting(class: &'static str) -> &'static str {
+    if class == ALLOCATION { EVICTION } else { class }
 }
 
 #[cfg(test)]

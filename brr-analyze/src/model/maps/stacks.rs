@@ -3,8 +3,10 @@
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
-use super::class::class;
+use super::class::{class, when_evicting};
+use super::fullness::Fullness;
 use super::places::Places;
+use super::pointed::{Pointed, REGISTERS};
 use super::sites::{Caller, Site, Sites};
 use super::skipped::Skipped;
 use crate::code::helpers::{FOR_EACH, UNKNOWN, is_named, map_helper};
@@ -30,11 +32,13 @@ derived! {
         map_id: Option<i64>,
         /// The ids of all candidates, with commas between them.
         map_ids: Option<String>,
-        /// `one`, `candidates` or `unknown`.
+        /// `one` or `registers` for a map that the instructions or the sampled registers tell, else
+        /// `candidates` or `unknown`.
         resolution: &'static str,
         /// The map of maps in which the program found the map.
         outer_map_id: Option<i64>,
-        /// `hashing`, `search`, `copy`, `allocation`, `eviction`, `lock`, `locked`, `access` or `other`.
+        /// `hashing`, `search`, `copy`, `allocation`, `eviction`, `lock`, `locked`, `wakeup`,
+        /// `access` or `other`.
         class: &'static str,
         /// Whether the sample names the next instruction, and was charged to this one.
         skid: bool,
@@ -73,32 +77,52 @@ const FROM_USER_SPACE: [(&str, &str); 3] = [
     ("*map_lookup_and_delete_*", "lookup_and_delete"),
 ];
 
-/// In order of stack and event.
-pub struct StackMaps(Vec<StackMap>);
+pub struct StackMaps {
+    /// In order of stack and event.
+    rows: Vec<StackMap>,
+    pointed: Pointed,
+    sites: Sites,
+    pub(super) fullness: FxHashMap<i64, Fullness>,
+}
 
 impl StackMaps {
     pub fn new(model: &Model) -> Result<Self> {
-        let mut rows = stack_maps(model)?;
+        let (recording, sampled) = (model.recording(), model.attribution()?.sampled_programs());
+        let sites = Sites::new(recording, |prog_id| sampled.contains(&prog_id))?;
+        let pointed = Pointed::new(recording)?;
+        let mut rows = stack_maps(model, &sites, &pointed)?;
+        let fullness = Fullness::of_all(model)?;
+        let is_timer = |id| recording.manifest().events.iter().any(|e| e.event_id == id && !e.nmi);
+        for row in rows.iter_mut().filter(|row| is_timer(row.event_id)) {
+            if row.map_id.and_then(|id| fullness.get(&id)).is_some_and(|map| map.is_evicting()) {
+                row.class = when_evicting(row.class);
+            }
+        }
         rows.sort_by_key(|row| (row.stack_id, row.event_id));
-        Ok(Self(rows))
+        Ok(Self { rows, pointed, sites, fullness })
+    }
+
+    /// The id and name of the map of a `bpf()` call, if the registers point at just one.
+    pub fn of_call(&self, stack_id: i64) -> Option<(i64, String)> {
+        let map_id = self.pointed.only(stack_id, |_| true)?;
+        Some((map_id, self.sites.name(map_id)))
     }
 
     pub fn get(&self, stack_id: i64, event_id: i64) -> Option<&StackMap> {
-        let found =
-            self.0.binary_search_by_key(&(stack_id, event_id), |row| (row.stack_id, row.event_id));
-        found.ok().map(|index| &self.0[index])
+        let found = self
+            .rows
+            .binary_search_by_key(&(stack_id, event_id), |row| (row.stack_id, row.event_id));
+        found.ok().map(|index| &self.rows[index])
     }
 }
 
 fn rows(model: &Model) -> Result<&[StackMap]> {
-    Ok(&model.stack_maps()?.0)
+    Ok(&model.stack_maps()?.rows)
 }
 
-fn stack_maps(model: &Model) -> Result<Vec<StackMap>> {
+fn stack_maps(model: &Model, sites: &Sites, pointed: &Pointed) -> Result<Vec<StackMap>> {
     let (recording, attribution) = (model.recording(), model.attribution()?);
     let places = Places::new(model)?;
-    let sampled = attribution.sampled_programs();
-    let sites = Sites::new(recording, |prog_id| sampled.contains(&prog_id))?;
     let skipped = Skipped::new(recording, &attribution.stacks)?;
     let (mut rows, mut known) = (Vec::new(), FxHashMap::default());
     for (stack, owner) in attribution.owners() {
@@ -117,9 +141,10 @@ fn stack_maps(model: &Model) -> Result<Vec<StackMap>> {
                 sites.at(frame.0, stack.code_offset(depth, precise), callers)
             });
             let site = check(site, &operations, || {
-                skipped.site(&sites, prog_id?, callees.first()?, &frames)
+                skipped.site(sites, prog_id?, callees.first()?, &frames)
             });
-            let Some(site) = site else { continue };
+            let Some(mut site) = site else { continue };
+            let by_registers = pointed.narrow(&mut site, stack.id, prog_id);
             let place = site.place.map(|place| (place.function_id, place.instruction));
             let line = place.and_then(|(function, index)| places.line(function, index));
             let caller = place.and_then(|(function, index)| places.enclosing(function, index));
@@ -132,7 +157,7 @@ fn stack_maps(model: &Model) -> Result<Vec<StackMap>> {
                 map: sites.label(&site),
                 map_id: site.map_id(),
                 map_ids: (!ids.is_empty()).then(|| ids.join(",")),
-                resolution: site.resolution(),
+                resolution: if by_registers { REGISTERS } else { site.resolution() },
                 outer_map_id: site.outer_map_id(),
                 class: class(&site.operation, &callees, event.nmi),
                 skid: depth == Some(0) && !precise,

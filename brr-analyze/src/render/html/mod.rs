@@ -39,6 +39,7 @@ pub fn page(session: &Session) -> Result<String> {
         ("flame", "Flame graph", flame),
         ("source", "Source", source),
         ("maps", "Maps", maps),
+        ("occupancy", "Occupancy", sections::occupancy(session, extent, links)?),
         ("tlb", "TLB", sections::tlb(session, links)?),
         ("hooks", "Hooks", hooks),
         ("latency", "Latency", sections::latency(session)?),

@@ -6,6 +6,7 @@ use super::charts;
 use super::links::{self, Links, Target};
 use super::markup::{bar, each, escape, left_out, notes, table, target_table};
 use crate::render::grid::{self, Grid, same, text};
+use crate::render::occupancy;
 use crate::reports::overview::{self, Extent};
 use crate::reports::{Report, annotated_source};
 use crate::sql::Session;
@@ -73,10 +74,13 @@ pub fn maps(session: &Session, links: &mut Links) -> Result<String> {
     Ok(noted(target_table(&rows, grid::MAP_COLUMNS, ROWS, links, links::maps), &sentences))
 }
 
+pub fn occupancy(session: &Session, extent: Extent, links: &Links) -> Result<String> {
+    let (mut rows, sentences) = occupancy::report(session, extent)?;
+    rows.retain(|row| !row.get("peak_full_pct").is_null() || !row.get("wakeup_pct").is_null());
+    Ok(noted(table(&rows, occupancy::COLUMNS, ROWS, links), &sentences))
+}
+
 pub fn tlb(session: &Session, links: &Links) -> Result<String> {
-    if session.recording().manifest().events.iter().all(|event| event.measures != "tlb_misses") {
-        return Ok(String::new());
-    }
     let (rows, sentences) = overview::report(session, "tlb")?;
     Ok(noted(table(&rows, grid::TLB_COLUMNS, ROWS, links), &sentences))
 }

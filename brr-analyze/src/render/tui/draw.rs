@@ -69,14 +69,14 @@ fn state(app: &App) -> Line<'static> {
 
 fn tab_bar(app: &App) -> Line<'static> {
     let tab = |(index, (_, name)): (usize, &(Page, &str))| {
-        let label = Span::from(format!(" {} {name} ", index + 1));
-        if index == app.tab { label.fg(ACCENT).reversed().bold() } else { label }
+        let label = Span::from(format!("{} {name}", index + 1));
+        [if index == app.tab { label.fg(ACCENT).reversed().bold() } else { label }, " ".into()]
     };
-    let mut line: Line = TABS.iter().enumerate().map(tab).collect();
+    let mut line: Line = TABS.iter().enumerate().flat_map(tab).collect();
     match app.overview.warnings.len() {
         0 => {}
-        1 => line.push_span(" 1 warning".yellow()),
-        count => line.push_span(format!(" {count} warnings").yellow()),
+        1 => line.push_span("1 warning".yellow()),
+        count => line.push_span(format!("{count} warnings").yellow()),
     }
     line
 }

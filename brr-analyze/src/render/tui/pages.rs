@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::sheet::{Entry, Kind, Sheet};
 use super::worker::Overview;
 use crate::render::grid::{self, Grid, same, text};
+use crate::render::occupancy;
 use crate::reports::{Report, Timeline, annotated_source, overview};
 use crate::sql::Session;
 use crate::sql::{Column, Row, Rows};
@@ -26,15 +27,19 @@ pub enum Page {
     Latency,
     Counters,
     Findings,
+    Occupancy,
+    Tlb,
 }
 
-pub const TABS: [(Page, &str); 6] = [
+pub const TABS: [(Page, &str); 8] = [
     (Page::Programs, "Programs"),
     (Page::Maps, "Maps"),
     (Page::Hooks, "Hooks"),
     (Page::Latency, "Latency"),
     (Page::Counters, "Counters"),
     (Page::Findings, "Findings"),
+    (Page::Occupancy, "Fill"),
+    (Page::Tlb, "TLB"),
 ];
 
 pub fn sheet(page: Page, session: &Session, overview: &Overview) -> Result<Sheet> {
@@ -67,6 +72,19 @@ pub fn sheet(page: Page, session: &Session, overview: &Overview) -> Result<Sheet
             }))
         }
         Page::Findings => findings(session, overview),
+        Page::Occupancy => {
+            let report = occupancy::report(session, overview.extent)?;
+            Ok(table(report, occupancy::COLUMNS, &["map_id"], |row, entry| {
+                entry.detail = details(row, &["map", "type", "bytes"]);
+            }))
+        }
+        Page::Tlb => {
+            let key = ["category", "prog_id", "map", "operation", "function", "offset", "line"];
+            Ok(table(overview::report(session, "tlb")?, grid::TLB_COLUMNS, &key, |row, entry| {
+                entry.opens = row.get("prog_id").as_i64().map(Page::Source);
+                entry.detail = details(row, &["basis", "category", "size_bytes", "source"]);
+            }))
+        }
     }
 }
 

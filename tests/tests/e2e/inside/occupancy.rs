@@ -21,13 +21,28 @@ stop b
 "#;
 
 pub fn trials() -> Vec<Trial> {
-    Scenario::new("inside::occupancy", Kernel::ALL, SCRIPT)
+    Scenario::new("inside::occupancy", Kernel::EVERY, SCRIPT)
         .check("entries_are_exact_or_null", entries)
         .check("bytes_are_the_kernel_s_own_figure", bytes)
         .check("a_ring_has_its_bytes_and_its_peak", |run| {
-            let ring = stored(run, "unread")?;
-            assert_eq!([ring.int("written_bytes"), ring.int("peak_bytes")], [2000 * 16, 3000 * 16]);
+            let ring = reported(run, "unread")?;
+            assert_eq!(ring.float("peak_full_pct"), 100.0 * 3000.0 * 16.0 / 65536.0);
+            let query = format!(
+                "select sum(written_bytes) as bytes, sum(elapsed_ns) as ns from map_occupancy
+                where map_id = {}",
+                ring.int("map_id")
+            );
+            let written = run.sql("a.brr", &query)?.one();
+            assert_eq!(written.int("bytes"), 2000 * 16);
+            assert!((ring.float("bytes_per_s") - 32e12 / written.float("ns")).abs() < 0.01);
             assert!(ring.get("entries").is_null());
+            Ok(())
+        })
+        .check("arrays_and_older_recordings_have_no_counts", |run| {
+            let old = brr_tests::repository().join("fixtures/x86-64.brr");
+            let rows = run.report(&["occupancy", &old.to_string_lossy()])?;
+            assert!(!rows.is_empty() && rows.iter().all(|row| row.get("entries").is_null()));
+            assert!(reported(run, "fixed")?.get("full_pct").is_null());
             Ok(())
         })
         .check("the_iterator_is_the_recorder_s_and_keeps_no_map_alive", |run| {
@@ -52,16 +67,9 @@ fn counts_all(run: &Run) -> Result<bool> {
     Ok(version[..] >= [6, 6][..])
 }
 
-/// A map's last state, and its changes over the recording.
-fn stored(run: &Run, map: &str) -> Result<Row> {
-    let query = format!(
-        "select last_value(entries order by interval_id) as entries,
-            last_value(bytes order by interval_id) as bytes, sum(entries_change) as entries_change,
-            sum(written_bytes) as written_bytes, max(peak_bytes) as peak_bytes
-        from map_occupancy where map_id = {}",
-        run.workload("filling")?.map_id(map)
-    );
-    Ok(run.sql("a.brr", &query)?.one())
+fn reported(run: &Run, map: &str) -> Result<Row> {
+    let rows = run.report(&["occupancy", "a.brr"])?;
+    Ok(rows.find("map_id", run.workload("filling")?.map_id(map)))
 }
 
 fn entries(run: &Run) -> Result<()> {
@@ -76,7 +84,7 @@ fn entries(run: &Run) -> Result<()> {
         ("routes", true, 3000, 2000),
         ("waiting", true, 3000, 2000),
     ] {
-        let row = stored(run, map)?;
+        let row = reported(run, map)?;
         let found = row.get("entries").as_i64().zip(row.get("entries_change").as_i64());
         let expected = Some((entries, change));
         assert!(found == expected || found.is_none() && !all && !always, "{map}: {row:?}");
@@ -95,7 +103,7 @@ fn bytes(run: &Run) -> Result<()> {
         let id = run.workload("filling")?.map_id(map);
         let lines = fdinfo.lines().collect::<Vec<_>>();
         let at = lines.iter().position(|line| *line == format!("map_id:\t{id}")).unwrap();
-        let (kernel, ours) = (numbers[at - 1], stored(run, map)?.int("bytes"));
+        let (kernel, ours) = (numbers[at - 1], reported(run, map)?.int("bytes"));
         assert!((ours - kernel).abs() < kernel / 50, "{map}: {ours} against {kernel}");
     }
     Ok(())

@@ -125,15 +125,20 @@ fn samples_are_named(run: &Run) -> Result<()> {
     let (rows, workload) = (report(run, "maps")?, run.workload("w")?);
     // The last is for a stack that the unwinder cut short.
     let passed = ["passed_often", "passed_seldom", "passed_often | passed_seldom"];
-    let expected = truth(&passed.map(|map| ("passed", map, "lookup")));
+    let mut more = Vec::from(passed.map(|map| ("passed", map, "lookup")));
+    // The registers tell these candidates apart.
+    more.extend(["either_a", "either_b"].map(|map| ("either", map, "lookup")));
+    more.extend(["inner_0", "inner_1"].map(|map| ("nested_any", map, "lookup")));
+    let expected = truth(&more);
     for row in rows.iter().filter(|row| row.get("resolution") != "unknown") {
         assert!(expected.contains(&describe(row)), "{row:?}");
-        let id = (row.get("resolution") == "one").then(|| workload.map_id(row.text("map")));
+        let id = (row.get("resolution") != "candidates").then(|| workload.map_id(row.text("map")));
         assert_eq!(row.get("map_id").as_i64(), id, "{row:?}");
     }
     let decided = rows.filter(|row| !["either", "nested_any"].contains(&row.text("program")));
     let in_helpers = |rows: &Rows| rows.sum("samples") - rows.sum("skid_samples");
-    let (named, all) = (in_helpers(&decided.with("resolution", "one")), in_helpers(&decided));
+    let (named, all) =
+        (in_helpers(&decided.filter(|row| !row.get("map_id").is_null())), in_helpers(&decided));
     // In a guest, map work whose stack shows no program at all is ours too.
     let ownerless = "select coalesce(sum(samples), 0) as n from map_costs
         where prog_id is null and pid is null";

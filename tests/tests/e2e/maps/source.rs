@@ -31,13 +31,13 @@ pub fn callers(run: &Run) -> Result<()> {
     let offsets: BTreeSet<_> = nearest.iter().map(|row| row.int("offset")).collect();
     assert_eq!(offsets.len(), 3, "{nearest:?}");
     for (near, exact) in nearest.iter().zip(exact.iter()) {
-        let (call, through) = match near.text("map") {
-            "wrapped_a" => (a, String::new()),
-            _ => (b, format!("find_twice flow.bpf.c:{middle} < ")),
+        let (call, nearest_call, through) = match near.text("map") {
+            "wrapped_a" => (a, a, String::new()),
+            _ => (b, middle, format!("find_twice flow.bpf.c:{middle} < ")),
         };
         assert_eq!((near.int("line"), near.int("nearest_line")), (wrapper, call), "{near:?}");
         assert!(near.get("caller_line").is_null() && exact.get("nearest_line").is_null());
-        assert_eq!(exact.int("caller_line"), call, "{exact:?}");
+        assert_eq!(exact.int("caller_line"), nearest_call, "{exact:?}");
         let chain = format!("find flow.bpf.c:{wrapper} < {through}wrapped flow.bpf.c:{call}");
         assert_eq!(exact.text("inlined"), chain);
     }

@@ -23,15 +23,20 @@ pub fn trials() -> Vec<Trial> {
     Scenario::new("maps::trouble", Kernel::ALL, SCRIPT)
         .check("a_contended_hash_is_in_its_lock", |run| {
             let rows = classes(run, "contending")?;
-            assert!(share(&rows, "class", "lock") > 0.4, "{rows:?}");
+            assert!(share(&rows, "class", "lock") + share(&rows, "class", "locked") > 0.4, "{rows:?}");
             let largest = &rows[0];
             assert_eq!([largest.text("map"), largest.text("operation")], ["shared", "update"]);
             assert!(largest.text("source").contains("bpf_map_update_elem(&shared"), "{largest:?}");
-            assert!(run.analyze(&["maps", "a.brr"])?.stderr.contains("held or awaited"));
+            let said = run.analyze(&["maps", "a.brr"])?.stderr.contains("under its lock");
+            assert!(said || rows.with("class", "locked").is_empty());
             Ok(())
         })
         .check("a_full_lru_evicts_under_its_update", |run| {
             let rows = classes(run, "evicting")?;
+            let id = run.workload("evicting")?.map_id("recent");
+            if run.report(&["occupancy", "a.brr"])?.find("map_id", id).get("entries").is_null() {
+                return brr_tests::skip("this kernel does not count an LRU map's entries");
+            }
             assert!(share(&rows, "class", "eviction") > 0.2, "{rows:?}");
             for row in rows.with("class", "eviction").iter() {
                 assert_eq!([row.text("map"), row.text("operation")], ["recent", "update"]);

@@ -92,7 +92,7 @@ fn of_map(run: &Run, rule: &str, jobs: &[&str], map: &str) -> Result<()> {
 
 fn ranked(run: &Run) -> Result<()> {
     let rows = run.report(&["findings", "a.brr"])?;
-    let costs: Vec<_> = rows.iter().map(|row| row.float("cpu_pct")).collect();
+    let costs: Vec<_> = rows.iter().filter_map(|row| row.get("cpu_pct").as_f64()).collect();
     assert!(costs.len() > 3 && costs.is_sorted_by(|a, b| a + 1e-6 >= *b), "{rows:?}");
     let summary = run.analyze(&["a.brr"])?.success()?;
     let words = summary.split_whitespace().collect::<Vec<_>>().join(" ");

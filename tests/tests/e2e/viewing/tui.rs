@@ -138,6 +138,9 @@ pub fn drills_down(run: &Run) -> Result<()> {
 
     let screen = tmux.press(&["2"], "operation")?;
     assert!(matches!(words_of(&screen, "recent")[..], ["recent", "update", _, _, "evicting", ..]));
+    let screen = tmux.press(&["7"], "max entries")?;
+    assert!(matches!(words_of(&screen, "recent")[..], ["recent", "lru_hash", ..]), "{screen}");
+    tmux.press(&["8"], "brr-record --tlb")?;
     let screen = tmux.press(&["4"], "p99")?;
     assert!(words_of(&screen, "lookup").contains(&"5,000"), "{screen}");
     tmux.press(&["Enter"], "▇")?;
