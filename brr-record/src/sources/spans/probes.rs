@@ -1,7 +1,10 @@
 //! The spans that the recorder's own probes measure: all but sections.
 
+use std::collections::HashMap;
+use std::fs::File;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use brr_bpf::spans::{config, mark, pairing};
@@ -10,7 +13,7 @@ use brr_format::tables::SpanProbe;
 use super::calibrate::{Calibration, Measure, Rig, calibrate};
 use super::counters::Counters;
 use super::engine::{self, Attachment, Engine, Needs, Placement, Probe, StandIn};
-use super::plan::{Hook, Plan, Request};
+use super::plan::{Hook, Plan, Request, Uprobe};
 use super::tally::{Ledger, Tally, Totals};
 use super::{Args, Group, adjust, object};
 use crate::kernel::{clock, procfs};
@@ -34,6 +37,7 @@ pub struct Probes {
     armed: Vec<Armed>,
     /// The processes in which uprobes trap; empty for all.
     trapping: Vec<u32>,
+    _probed_files: HashMap<PathBuf, File>,
     engine: Engine,
     stopped: bool,
 }
@@ -129,7 +133,8 @@ impl Probes {
             let refused = |error| anyhow!("{}: {error:#}. {}", request.flag, request.instead);
             armed.attachments = attached.map_err(refused)?;
         }
-        let mut probes = Self { armed, trapping, engine, stopped: false };
+        let _probed_files = hold_files(&mut armed)?;
+        let mut probes = Self { armed, trapping, _probed_files, engine, stopped: false };
         probes.stats_switched(false);
         Ok(probes)
     }
@@ -139,6 +144,22 @@ impl Probes {
 /// thread would not trap.
 fn lacks_a_main_thread(pids: &[u32]) -> bool {
     pids.iter().any(|&pid| procfs::live_thread(pid) != pid)
+}
+
+/// Has the uprobes go by descriptors from now on, since a path under `/proc` ends with its thread.
+fn hold_files(armed: &mut [Armed]) -> Result<HashMap<PathBuf, File>> {
+    let mut files = HashMap::new();
+    for (_, hook) in armed.iter_mut().flat_map(|armed| &mut armed.placements) {
+        let Hook::User(uprobes) = hook else { continue };
+        for Uprobe { path, .. } in uprobes {
+            if !files.contains_key(path) {
+                let failed = || format!("cannot open {}", path.display());
+                files.insert(path.clone(), File::open(&*path).with_context(failed)?);
+            }
+            *path = format!("/proc/self/fd/{}", files[&*path].as_raw_fd()).into();
+        }
+    }
+    Ok(files)
 }
 
 /// Loads the first plan that the kernel takes.

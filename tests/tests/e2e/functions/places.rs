@@ -29,13 +29,23 @@ time_both() {
     release "$1"
     finish "by_$1"
 }
+await_main_exit() {
+    until grep -q '^State:.Z' "/proc/$(pid "$1")/status"; do sleep 0.05; done
+}
 
 hold early ./estranged early
-until grep -q '^State:.Z' "/proc/$(pid early)/status"; do sleep 0.05; done
+await_main_exit early
 time_both early estranged libsubject
 
 hold late ./estranged late
-time_both late estranged libsubject
+record by_late -p "$(pid late)" --func estranged:own --func libsubject:library_public
+stop gate || :
+await_main_exit late
+# A kernel without uprobe_multi links has dropped the probes.
+[ "$KERNEL" != 6.1 ] || await by_late 'They are back'
+touch go
+finish late
+finish by_late
 
 mkdir -p jail/app
 cp estranged libsubject.so jail/app

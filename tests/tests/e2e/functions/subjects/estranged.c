@@ -1,6 +1,7 @@
 /*
  * Calls a function of its own and one of the library 200 times, once its input ends. Before that
  * it enters the chroot `jail` if asked to, and its main thread exits `early` or `late`.
+ * After a late exit it also waits for a file called `go`.
  */
 #include <pthread.h>
 #include <stdlib.h>
@@ -20,8 +21,8 @@ KEEP static void own(void)
 static void *work(void *wait)
 {
     wait_if_asked(wait ? 2 : 1);
-    /* Time for the recorder to notice a main thread that has only just gone. */
-    sleep(wait ? 0 : 3);
+    while (!wait && access("go", F_OK))
+        usleep(NAP_US * 50);
     CASE("own", 200, 0, 0, 1, REPEAT(200) own());
     CASE("library_public", 200, 0, NAP_NS, 1, REPEAT(200) library_public());
     exit(0);
