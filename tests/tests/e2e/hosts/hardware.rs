@@ -19,14 +19,9 @@ try() {
     shift
     capture "$_name" brr-record -o "$_name.brr" -d 300ms "$@"
 }
-pmu=$(basename /sys/bus/event_source/devices/armv8*)
-try exact -e cycles:pp
-try exact_other -e instructions:pp
-try best -e cycles:P
-try pinned --count "$(seq -s, 7 | sed "s|[0-9]|$pmu/inst_retired,name=copy&/ukD|g")"
-try default
 
-# Given so little of the CPU, the kernel takes these interrupts for slow ones.
+# Given so little of the CPU, the kernel takes these interrupts for slow ones. This comes first,
+# because the kernel remembers the length of earlier ones.
 spawn busy sh -c 'while :; do :; done'
 sysctl -w kernel.perf_event_max_sample_rate=20000 kernel.perf_cpu_time_max_percent=1
 try slow
@@ -34,6 +29,14 @@ sysctl -n kernel.perf_event_max_sample_rate >limit.default
 try insisted -e cycles
 sysctl -n kernel.perf_event_max_sample_rate >limit.insisted
 stop busy || :
+sysctl -w kernel.perf_cpu_time_max_percent=25 kernel.perf_event_max_sample_rate=100000
+
+pmu=$(basename /sys/bus/event_source/devices/armv8*)
+try exact -e cycles:pp
+try exact_other -e instructions:pp
+try best -e cycles:P
+try pinned --count "$(seq -s, 7 | sed "s|[0-9]|$pmu/inst_retired,name=copy&/ukD|g")"
+try default
 "#;
 
 pub fn trials() -> Vec<Trial> {
