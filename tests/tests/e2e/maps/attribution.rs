@@ -148,7 +148,7 @@ fn samples_are_named(run: &Run) -> Result<()> {
 
     let line = rows.with("program", "one_line");
     assert_eq!(line.find("map", "line_a").get("line"), line.find("map", "line_b").get("line"));
-    let inner = rows.find("map", "inner_1");
+    let inner = rows.with("program", "nested_fixed").find("map", "inner_1");
     assert_eq!(inner.int("outer_map_id"), workload.map_id("outer_array"));
     assert_eq!(inner.text("map_type"), "hash");
     Ok(())
