@@ -58,7 +58,7 @@ capture check brr-record check
 mkdir /sys/fs/cgroup/inside
 echo 0 >/sys/fs/cgroup/inside/cgroup.procs
 load line run checks/hot_line -n 10000
-load sketch run xdp_sketch -n 20000
+load sketch run xdp_sketch -n 200000
 set -- --func ./subject:step --pair ./subject:submit@arg0,./subject:complete --cgroup /inside \
     --pair raw:sched_process_fork@arg1,raw:sched_process_exit@arg0 --time-prog hot_line
 if [ "$KERNEL" = 5.10 ]; then
@@ -127,7 +127,7 @@ fn trampolines(run: &Run, hardened: bool) -> Result<()> {
 
 fn runs(run: &Run) -> Result<()> {
     let top = run.report(&["top", "a.brr"])?;
-    for (job, program, runs) in [("line", "hot_line", 10_000), ("sketch", "xdp_sketch", 20_000)] {
+    for (job, program, runs) in [("line", "hot_line", 10_000), ("sketch", "xdp_sketch", 200_000)] {
         let row = top.find("prog_id", run.workload(job)?.prog_id(program));
         assert_eq!((row.text("program"), row.int("runs")), (program, runs), "{row:?}");
     }
@@ -149,7 +149,7 @@ fn spans(run: &Run) -> Result<()> {
         let row = rows.find("pair", pair);
         ["count", "unmatched_begins", "lost"].map(|column| row.int(column))
     };
-    assert_eq!(counts("count"), [20_000, 0, 0]);
+    assert_eq!(counts("count"), [200_000, 0, 0]);
     if run.kernel == Linux5_10 {
         assert!(line_of(run, "check", "spans")?.contains("Linux 5.12"));
         return assert_refused(run, "probes", &["--pair", "atomic", "Linux 5.12"]);
