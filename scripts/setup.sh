@@ -10,7 +10,7 @@ for job; do
     lint) packages="$packages clang-format clang-tidy eslint git golang-go libbpf-dev shellcheck systemtap-sdt-dev" ;;
     test)
         # Guests, the tools that results are checked against, and compilers for timed programs.
-        packages="$packages busybox-static cpio qemu-system-x86 util-linux xz-utils"
+        packages="$packages busybox-static cpio e2fsprogs qemu-system-x86 util-linux xz-utils"
         packages="$packages bpftool bpftrace iproute2 libbpf-tools linux-perf python3-venv unzip zip zstd"
         packages="$packages binutils chromium systemd tmux golang-go systemtap-sdt-dev"
         packages="$packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-system-arm"

@@ -189,7 +189,7 @@ static __always_inline int describe(struct bpf_iter__bpf_map *context, bool with
     out.id = map->id;
     out.max_entries = map->max_entries;
     /* Copied, so that the verifier takes it for a number and allows sums with it. */
-    bpf_probe_read_kernel(&out.head.start, sizeof(map), &map);
+    bpf_probe_read_kernel(&out.head.start, sizeof(out.head.start), &map);
     out.head.bytes = bpf_core_type_size(struct bpf_map);
     read_map(map, &out);
     if (!with_addresses)

@@ -102,3 +102,8 @@ pub struct Unavailable {
     /// A sentence that names nothing of the host.
     pub reason: String,
 }
+
+impl Unavailable {
+    /// The feature that says that the recorder, and not the user, left some CPUs unsampled.
+    pub const ISOLATED_CPUS: &str = "isolated CPUs";
+}

@@ -1,14 +1,14 @@
 -- What costs most, and where in it the time goes. This is always said, even where no other rule
 -- names a cause.
 with most as (
-    select * from spenders where is_telling order by cpu_pct desc, category, name limit 1
+    select * from spenders where is_telling order by cpu_pct desc, category, name, family_id limit 1
 ), places as (
     select c.file, c.line, c.map, c.operation,
         case when c.map is null then coalesce(c.kernel_function, c.command) end as callee,
         case when min(c.map_id) = max(c.map_id) then min(c.map_id) end as map_id,
         min(c.source) as source, sum(c.cpu_pct) as cpu_pct
     from most m join costs c on coalesce(c.program, c.process) = m.name and c.category = m.category
-    where c.chosen and c.samples > 0 and not m.by_stats
+    where (c.family_id is not distinct from m.family_id) and c.chosen and c.samples > 0 and not m.by_stats
     group by 1, 2, 3, 4, 5
     order by 8 desc, 1, 2, 3, 4, 5
     limit 1
@@ -32,7 +32,8 @@ select case when category = 'program' then name end as program, prog_id,
             end,
             ' at ' || regexp_replace(p.file, '.*/', '') || ':' || p.line, '.') end) as finding,
     case
-        when by_stats then 'Samples cannot see all of it, so its share of one CPU comes from the kernel''s run statistics.'
+        when by_stats then 'Samples cannot see ' || case when m.samples > 0 then 'all of it' else 'it' end
+            || ', so its share of one CPU comes from the kernel''s run statistics.'
         else 'It has ' || pretty(m.samples, 'count') || ' samples.'
     end as evidence,
     case

@@ -6,7 +6,7 @@ select prog_id, case when instances = 1 then programs end as program, hook, disp
     concat('Dispatch took ', pretty(dispatch_cpu_pct, 'pct'), '% of one CPU (', pretty(dispatch_samples, 'count'),
         ' samples), against ', pretty(program_cpu_pct, 'pct'), '% (', pretty(samples - dispatch_samples, 'count'), ').',
         case when shared then ' Hooks share this code, so the split between them is an estimate.' end,
-        case when hook ~ '^tracepoint:.*sys_(enter|exit)_' then
+        case when taxes_others then
             ' Every other system call on the host pays for it too, since all take a slower path while one is traced.' end)
         as evidence,
     case
@@ -15,7 +15,7 @@ select prog_id, case when instances = 1 then programs end as program, hook, disp
         when hook_type like 'k%probe%' then 'Attach with fentry or fexit, or to a tracepoint.'
         when hook_type = 'iter' then 'The kernel visits every element for it. Run the iterator less often.'
         -- No raw tracepoint stands for a single system call.
-        when hook ~ '^tracepoint:.*sys_(enter|exit)_' then 'A faster program gains little here. Detach it when it is not needed.'
+        when taxes_others then 'A faster program gains little here. Detach it when it is not needed.'
         when hook_type = 'tracepoint' then 'Attach to the raw tracepoint (tp_btf), which copies no arguments.'
         else 'A faster program gains little here. Attach where there are fewer events.'
     end as next_step

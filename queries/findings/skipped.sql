@@ -7,5 +7,5 @@ select case when count(*) = 1 then min(prog_id) end as prog_id, program, sum(cpu
     'Treat its results as incomplete, or attach it where neither it nor another program causes the event.' as next_step
 from program_runs
 where chosen(prog_id)
-group by program
+group by program, family_id
 having sum(recursion_misses) >= greatest(10, 0.01 * sum(recursion_misses + counted_runs))

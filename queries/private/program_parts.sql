@@ -1,5 +1,5 @@
--- The parts of programs' time that findings look for, each with its costliest line. Programs that
--- share a name are judged together.
+-- The parts of programs' time that findings look for, each with its costliest line. The reloads and
+-- copies of a program are judged together.
 --
 -- @column program: The program's name.
 -- @column prog_id: Its id, where the part is of only one program.
@@ -19,7 +19,7 @@
 -- @column evidence: The samples, the CPU time and the line, in words.
 -- @cache
 with lines as (
-    select program, prog_id, map, map_id, operation, file, line, sum(samples) as samples, sum(cpu_pct) as cpu_pct,
+    select family_id, program, prog_id, map, map_id, operation, file, line, sum(samples) as samples, sum(cpu_pct) as cpu_pct,
         case
             when class in ('lock', 'locked') then 'lock'
             when class = 'eviction' then 'eviction'
@@ -32,20 +32,20 @@ with lines as (
         end as part
     from costs
     where category = 'program' and chosen
-    group by 1, 2, 3, 4, 5, 6, 7, 10
+    group by 1, 2, 3, 4, 5, 6, 7, 8, 11
 ), parts as (
-    select program, part, map, sum(samples) as samples, sum(cpu_pct) as cpu_pct,
+    select family_id, program, part, map, sum(samples) as samples, sum(cpu_pct) as cpu_pct,
         case when min(prog_id) = max(prog_id) then min(prog_id) end as prog_id,
         case when min(map_id) = max(map_id) then min(map_id) end as map_id,
         max(operation_samples) as operation_samples,
         first_value(map_id order by samples desc, file, line, map_id) as busiest_map_id,
         first_value(file order by samples desc, file, line, map_id) as file,
         first_value(line order by samples desc, file, line, map_id) as line
-    from (select *, sum(samples) over (partition by program, map, operation) as operation_samples from lines)
-    group by 1, 2, 3
+    from (select *, sum(samples) over (partition by family_id, map, operation) as operation_samples from lines)
+    group by 1, 2, 3, 4
 ), shares as (
-    select *, cpu_pct / nullif(sum(cpu_pct) over (partition by program), 0) as p,
-        cast(sum(samples) over (partition by program) as double) as n
+    select *, cpu_pct / nullif(sum(cpu_pct) over (partition by family_id), 0) as p,
+        cast(sum(samples) over (partition by family_id) as double) as n
     from parts
 )
 select program, prog_id, part, map, map_id, busiest_map_id, file, line, samples, operation_samples, cpu_pct,

@@ -12,16 +12,18 @@
 with parts (position, category, name, always, part) as (values
     (1, 'program', 'program', true, 'programs, and kernel code that they called'),
     (2, 'program', 'unsampled', false, 'programs that samples cannot see, by the kernel''s run statistics'),
-    (3, 'program', 'left out', false, 'programs that --prog or --owner leaves out'),
+    (3, 'program', 'program left out', false, 'programs that --prog or --owner leaves out'),
     (4, 'dispatch', 'dispatch', true, 'getting from hooks to programs'),
-    (5, 'bpf_syscall', 'syscall', true, 'bpf() calls'),
-    (6, 'recorder', 'stats_clock', false, 'clock reads of run-time statistics'),
-    (7, 'recorder', 'probes', false, 'its probes, and their dispatch'),
-    (8, 'recorder', 'process', false, 'its process'),
-    (9, 'unattributed', 'other', true, 'everything else, with idle time if a clock was sampled')
+    (5, 'dispatch', 'dispatch left out', false, 'hooks that --prog or --owner leaves out'),
+    (6, 'bpf_syscall', 'syscall', true, 'bpf() calls'),
+    (7, 'bpf_syscall', 'bpf_syscall left out', false, 'calls that --prog or --owner leaves out'),
+    (8, 'recorder', 'stats_clock', false, 'clock reads of run-time statistics'),
+    (9, 'recorder', 'probes', false, 'its probes, and their dispatch'),
+    (10, 'recorder', 'process', false, 'its process'),
+    (11, 'unattributed', 'other', true, 'everything else, with idle time if a clock was sampled')
 ), sums as (
     select case
-            when category = 'program' and not chosen then 'left out'
+            when category in ('program', 'dispatch', 'bpf_syscall') and not chosen then category || ' left out'
             when category = 'unattributed' then 'other'
             else part
         end as name,

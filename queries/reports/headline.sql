@@ -11,7 +11,9 @@ with spent as (
         coalesce(sum(cpu_pct) filter (where is_bpf and chosen), 0) as selection
     from (select *, category in ('program', 'dispatch', 'bpf_syscall') as is_bpf from costs)
 ), loaded as (
-    select count(*) as loaded, coalesce(sum(runs), 0) as runs from program_runs
+    select count(*) as loaded, coalesce(sum(runs), 0) as runs,
+        count(*) filter (where runs_basis = 'stats_off') as uncounted
+    from program_runs
 ), sampled as (
     select string_agg(pretty(samples, 'count') || ' samples of ' || name, ', ' order by event_id) as events,
         count(sample_ns) > 0 as is_timed
@@ -33,6 +35,7 @@ select unnest([
         when loaded = 0 then 'No BPF activity was recorded: no program was loaded.'
         when not is_timed then null
         when runs > 0 then 'BPF programs ran, but too briefly for any sample to fall in them.'
+        when uncounted > 0 then 'No sample fell in a BPF program, and runs were not counted.'
         else 'No BPF activity was recorded: ' || loaded
             || case when loaded = 1 then ' program was' else ' programs were' end
             || ' loaded, but none was seen running.'

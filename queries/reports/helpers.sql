@@ -4,7 +4,7 @@
 -- `stacks` shows what is under it.
 --
 -- @option by line|program|function = line: Add up each kernel function by this.
--- @option merge flag: Add up the programs that share a name, such as those that were reloaded.
+-- @option merge flag: Add up the programs that have the same name, type and owner, as reloads of one do.
 -- @column program: The program.
 -- @column prog_id: Its id.
 -- @column file: The source file of the call.
@@ -25,14 +25,14 @@ with calls as (
     select
         case when $by <> 'function' then program end as program,
         case when $by <> 'function' then prog_id end as prog_id,
-        case when $by <> 'function' and not $merge then prog_id end as instance,
+        case when $by = 'function' then null when $merge then family_id else prog_id end as instance,
         case when $by = 'line' then function end as function,
         case when $by = 'line' then file end as file,
         case when $by = 'line' then line end as line,
         case when $by = 'line' and line is null then byte_offset end as place,
         case when $by = 'line' then source end as source,
         kernel_function, leaf_function, cpu_pct, cpu_ns, weighted_period, samples,
-        sum(weighted_period) over (partition by program, case when not $merge then prog_id end) as program_weight
+        sum(weighted_period) over (partition by case when $merge then family_id else prog_id end) as program_weight
     from costs
     where category = 'program' and chosen
 ), leaves as (

@@ -9,7 +9,8 @@
 -- @extra programs: The names of the programs that it runs, and of those that they call.
 -- @column events: How often it ran its programs. Null where that was not counted.
 -- @column program_ns [/event]: The time in programs, per event.
--- @column dispatch_ns [/event]: The time in dispatch, per event. Null where samples cannot see it.
+-- @column dispatch_ns [/event]: The time in dispatch, per event. Null where samples cannot see it, and
+--   for a tracepoint on one system call, whose dispatch all the other calls pay for too.
 -- @extra total_ns [/event]: Their sum: what an event is slowed by.
 -- @column cpu_pct: The CPU time of both, as a percentage of one CPU.
 -- @column samples: The samples behind it.
@@ -25,16 +26,20 @@
 -- @detail hook_type: The kind of hook.
 -- @detail instances: How many programs it has.
 -- @limit 30
--- @empty No BPF program was attached or ran during the recording.
+-- @empty No BPF program was seen attached or running.
 -- @topics samples shares programs
 select hook, programs, events, program_ns, dispatch_ns, total_ns,
     program_cpu_pct + coalesce(dispatch_cpu_pct, 0) as cpu_pct, samples,
     nullif(concat_ws('; ',
-        case when cpu_basis = 'stats' then 'CPU by run statistics, without dispatch' end,
+        case when has_others then 'includes other programs' end,
+        case when cpu_basis = 'stats' then
+            'CPU by run statistics, ' || case when dispatch_samples > 0 then 'with part of the' else 'without' end || ' dispatch'
+        end,
         case when cpu_basis = 'samples' and events > 0 and samples between 1 and 29 then 'few samples' end,
+        case when taxes_others and dispatch_samples > 0 then 'all system calls pay its dispatch' end,
         case when shared then 'split' end,
         case events_basis
-            when 'scaled' then concat('events scaled', ' ±' || cast(ceil(100 * events_error / nullif(events, 0)) as bigint) || '%')
+            when 'scaled' then concat('events scaled', ' ' || pretty(events_error / nullif(events, 0), 'error'))
             when 'lower_bound' then 'events: lower bound'
         end,
         case when partly then 'has unrecorded programs' end

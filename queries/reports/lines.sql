@@ -5,7 +5,7 @@
 -- is precise, a sample is charged to the instruction that ran before the one that it names.
 --
 -- @option by line|column = line: Give each line one row, or each place within a line.
--- @option merge flag: Add up the programs that share a name, such as those that were reloaded.
+-- @option merge flag: Add up the programs that have the same name, type and owner, as reloads of one do.
 -- @column program: The program.
 -- @column prog_id: Its id.
 -- @extra function: The function of the program: its entry or a subprogram.
@@ -25,7 +25,7 @@
 -- @empty No sample fell in a BPF program.
 -- @topics samples shares
 with placed as (
-    select *, case when not $merge then prog_id end as instance,
+    select *, case when $merge then family_id else prog_id end as instance,
         case when not $merge then function_id end as function_instance,
         case when line is null then byte_offset end as place,
         case when $by = 'column' then col end as split,

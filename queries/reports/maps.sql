@@ -7,7 +7,7 @@
 -- the command.
 --
 -- @option by site|class|operation|map = site: A row for each call or access, for each class of work within one, for each operation of a program on a map, or for each map.
--- @option merge flag: Add up the programs that share a name, such as those that were reloaded.
+-- @option merge flag: Add up the programs that have the same name, type and owner, as reloads of one do.
 -- @column program: The program.
 -- @detail prog_id: Its id.
 -- @column process: The process that called bpf().
@@ -53,7 +53,7 @@ with parts as (
         case when not $merge then coalesce(cast(c.map_id as varchar), m.map_ids) end as map_instance,
         case when $by <> 'map' then c.program end as program,
         case when $by <> 'map' then c.prog_id end as prog_id,
-        case when $by <> 'map' and not $merge then c.prog_id end as instance,
+        case when $by = 'map' then null when $merge then c.family_id else c.prog_id end as instance,
         case when $by <> 'map' then c.pid end as pid,
         case when $by <> 'map' then c.process end as process,
         case when $by <> 'map' then c.operation end as operation,
@@ -62,7 +62,7 @@ with parts as (
         case when $by in ('site', 'class') then m.byte_offset end as byte_offset,
         case when $by = 'class' then c.class end as split
     from (
-        select *, sum(weighted_period) over (partition by program, case when not $merge then prog_id end) as program_weight
+        select *, sum(weighted_period) over (partition by case when $merge then family_id else prog_id end) as program_weight
         from costs
         where chosen and category <> 'recorder'
     ) c

@@ -1,6 +1,7 @@
 -- Programs' CPU and runs over time, or how full maps were.
 --
--- A step holds whole intervals of the recording: those whose middle falls in it.
+-- A step holds whole intervals of the recording: those whose middle falls in it. A last step of
+-- under a quarter of the length has too few samples to stand alone, and joins the one before.
 --
 -- @option step duration = 1s: The length of a step.
 -- @option by program|total|map = program: Give each program that ran a row in each step, add them up, or give
@@ -23,13 +24,14 @@
 -- @detail runs_basis: `exact`, or `scaled` where that is an estimate.
 -- @detail duration_ns: The step's length.
 -- @detail time_ns: Its start, on the recording's clock.
--- @empty No BPF program ran during the recording, or with --by map, no map changed.
+-- @empty No BPF program was seen running, or with --by map, no map changed.
 -- @topics samples shares
 with steps as (
     select interval_id, min(start_ns) over step as time_ns, sum(end_ns - start_ns) over step as duration_ns, origin_ns
     from (
         select i.*, r.start_ns as origin_ns,
-            (i.start_ns + (i.end_ns - i.start_ns) / 2 - r.start_ns) / greatest($step, 1) as number
+            least(i.start_ns + (i.end_ns - i.start_ns) / 2 - r.start_ns, greatest(r.to_ns - r.start_ns - $step / 4, 0))
+                / greatest($step, 1) as number
         from recording r cross join intervals i
     )
     window step as (partition by number)

@@ -6,10 +6,11 @@
 -- that was entered. What it costs to reach a program is in `hooks`.
 --
 -- @option by program|name|owner|attach|tag|chain = program: Give one row to the programs that share this. A chain is a program that a hook enters, with all that it calls.
+-- @option merge flag: Add up the programs that have the same name, type and owner, as reloads of one do.
 -- @column group: What the row's programs share, with `--by`.
 -- @column program: The full name; in a group, that of the costliest.
 -- @column prog_id: The kernel's id. Null for a group of several.
--- @column instances: How many programs the row has, with `--by`.
+-- @column instances: How many programs the row has, with `--by` or `--merge`.
 -- @extra type: The program type.
 -- @column cpu_pct: Its CPU time, with the kernel code that it called, as a percentage of one CPU.
 -- @column runs: How often it ran during the recording. Null where that was not counted.
@@ -29,7 +30,7 @@
 -- @detail owner: The process that loaded it, or else one that holds it, or else its pin.
 -- @detail tag: The kernel's hash of its instructions.
 -- @limit 30
--- @empty No BPF program was loaded during the recording.
+-- @empty No BPF program was loaded in the time analyzed, or --prog and --owner leave none.
 -- @topics samples shares programs
 with listed as (
     select * replace (
@@ -70,16 +71,18 @@ with listed as (
             else 'exact'
         end as runs_basis
     from listed
-    group by shared, case when $by in ('program', 'chain') then prog_id end
+    group by shared, case when $by not in ('program', 'chain') then null when $merge then family_id else prog_id end
 )
 select shared as "group", program, case when instances = 1 then first_id end as prog_id,
-    case when $by not in ('program', 'chain') then instances end as instances, type, cpu_pct, runs,
+    case when $by not in ('program', 'chain') or max(instances) over () > 1 then instances end as instances,
+    type, cpu_pct, runs,
     case when $by = 'chain' and runs_basis <> 'lower_bound' then cpu_ns / nullif(runs, 0) end as run_ns,
     avg_ns, samples, self_samples, attach,
     nullif(concat_ws('; ',
+        case when $merge and $by = 'program' and count(*) over (partition by program) > 1 then 'of ' || owner end,
         case when cpu_basis = 'stats' and runs > 0 then 'CPU by run statistics' end,
         case runs_basis
-            when 'scaled' then concat('runs scaled', ' ±' || cast(ceil(100 * runs_error / nullif(runs, 0)) as bigint) || '%')
+            when 'scaled' then concat('runs scaled', ' ' || pretty(runs_error / nullif(runs, 0), 'error'))
             when 'lower_bound' then 'runs: lower bound'
             when 'tail_called' then 'tail-called'
             when 'freplace' then 'freplace extension'

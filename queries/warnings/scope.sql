@@ -1,7 +1,17 @@
 -- The samples are of only part of the host.
 --
 -- @topics samples
-select 'only some of the host was recorded: ' || concat_ws(', ', '--prog ' || only_programs, '-p ' || only_pids, '-C ' || only_cpus)
-    || case when only_pids is null and only_cpus is null then '' else '. Run counts are of the whole host, though' end
-from recording
-where only_pids is not null or only_cpus is not null or only_programs is not null and chosen(null)
+with limits as (
+    select only_programs, only_pids, case when not is_spared then only_cpus end as only_cpus,
+        case when is_spared then only_cpus end as sampled_cpus
+    from recording cross join (select count(*) > 0 as is_spared from remarks where subject = 'isolated CPUs')
+)
+select unnest([
+    case when only_pids is not null or only_cpus is not null or only_programs is not null and chosen(null) then
+        'only some of the host was recorded: ' || concat_ws(', ', '--prog ' || only_programs, '-p ' || only_pids, '-C ' || only_cpus)
+        || case when only_pids is null and only_cpus is null then '' else '. Run counts are of the whole host, though' end
+    end,
+    'isolated CPUs were not sampled, so lines, maps and dispatch are those of the CPUs ' || sampled_cpus
+        || '. Programs'' CPU time is that of the whole host, by the kernel''s run statistics'
+])
+from limits

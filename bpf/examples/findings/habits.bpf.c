@@ -24,6 +24,19 @@ int adding(struct __sk_buff *ctx)
     return TC_ACT_OK;
 }
 
+MAP(apart, HASH, __u32, __u64, 65536);
+
+// Every CPU updates the same map, but an element of its own.
+SEC("tc")
+int spreading(struct __sk_buff *ctx)
+{
+    __u64 one = 1;
+    __u32 key = bpf_get_smp_processor_id();
+
+    REPEAT bpf_map_update_elem(&apart, &key, &one, BPF_ANY);
+    return TC_ACT_OK;
+}
+
 MAP(roomy, LRU_HASH, __u64, __u64, 65536);
 
 // Does nothing but update an LRU map, which never fills.

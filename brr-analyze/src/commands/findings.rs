@@ -10,7 +10,7 @@ use super::{Subcommand, report};
 use crate::inputs::Inputs;
 use crate::render::{Output, summary};
 use crate::reports::Report;
-use crate::sql::{Rows, Value};
+use crate::sql::Rows;
 
 pub const COMMANDS: &[Subcommand] = &[Subcommand { command, run }];
 
@@ -32,10 +32,8 @@ fn run(arguments: &ArgMatches) -> Result<ExitCode> {
         output.print(&rows)?;
     }
     // Several recordings make one ranking.
-    let cost = rows.columns.iter().position(|column| column.name == "cpu_pct");
-    if let Some(cost) = cost.filter(|_| sessions.len() > 1) {
-        let cost = |row: &[Value]| row[cost].as_f64().unwrap_or(0.0);
-        rows.values.sort_by(|a, b| cost(b).total_cmp(&cost(a)));
+    if sessions.len() > 1 {
+        rows.rank();
     }
     summary::findings(&mut io::stdout().lock(), &rows, output.limit.unwrap_or(0), output.format)?;
     Ok(ExitCode::SUCCESS)

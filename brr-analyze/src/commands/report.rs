@@ -13,6 +13,9 @@ use crate::render::{self, Output};
 use crate::reports::{Report, labelled};
 use crate::sql::{Rows, Session, Value, parse_value};
 
+/// The reports whose rows are in order of `cpu_pct`.
+const RANKINGS: &[&str] = &["top", "lines", "helpers", "maps", "hooks", "syscalls", "findings"];
+
 pub fn command(query: &'static Query) -> Command {
     let sql = Arg::new("sql").long("sql").action(ArgAction::SetTrue);
     documented(Output::augment_args(Inputs::augment_args(Command::new(query.name))), query)
@@ -43,7 +46,13 @@ pub fn run(name: &str, arguments: &ArgMatches) -> Result<ExitCode> {
     sentences(&sessions, |session| report.warnings(session))?
         .iter()
         .for_each(|text| render::warn(text));
-    output.print(&Rows::joined(&sessions, rows))?;
+    let mut rows = Rows::joined(&sessions, rows);
+    // A table that may be cut short must start with the costliest of all recordings.
+    let may_be_cut = output.limit.is_some() || !output.format.is_data();
+    if sessions.len() > 1 && may_be_cut && RANKINGS.contains(&name) {
+        rows.rank();
+    }
+    output.print(&rows)?;
     sentences(&sessions, |session| report.notes(session))?
         .iter()
         .for_each(|text| render::note(text));

@@ -48,7 +48,7 @@ pub fn run(arguments: &ArgMatches) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let is_markdown = output.format == Format::Markdown;
-    let (_, screens) =
+    let (sessions, mut screens) =
         inputs.open_and(if is_markdown { Topics::Unsaid } else { Topics::Any }, |session| {
             let warnings =
                 if is_markdown { reports::warnings(session, Topics::Any)? } else { Vec::new() };
@@ -56,6 +56,9 @@ pub fn run(arguments: &ArgMatches) -> Result<ExitCode> {
             render::summary::summary(&mut screen, Summary::of(session)?, &warnings, &output)?;
             Ok(screen)
         })?;
+    for (session, screen) in sessions.iter().zip(&mut screens).filter(|_| sessions.len() > 1) {
+        screen.splice(..0, render::summary::title(session.name(), output.format).into_bytes());
+    }
     io::stdout().write_all(&screens.join(&b'\n'))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -1,11 +1,13 @@
 //! Whether several CPUs are under a map's locks at once.
 //!
 //! Time under a lock is no sign of contention: a timer sees the whole locked stretch as one, and
-//! one thread alone spends most of an update in it. Two CPUs in it within one tick are such a sign.
+//! one thread alone spends most of an update in it. Two CPUs in it within one tick are such a sign,
+//! if the sampled registers also show them at the same buckets.
 
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use brr_format::tables::PageSample;
 use rustc_hash::FxHashMap;
 
 use super::maps::class::{LOCK, LOCKED};
@@ -27,6 +29,9 @@ derived! {
         samples: i64,
         /// Those that have another such sample, of another CPU, in the same tick.
         together_samples: i64,
+        /// How many other CPUs want the cache line of the bucket that one CPU locks, if all are
+        /// updating the map. Null where the recording does not show the buckets.
+        rivals: Option<f64>,
     }
 }
 
@@ -61,5 +66,46 @@ fn contention(model: &Model) -> Result<Vec<Contention>> {
         row.together_samples +=
             if tick.iter().any(|sample| sample.2 != tick[0].2) { count } else { 0 };
     }
+    let mut buckets = FxHashMap::<_, Vec<_>>::default();
+    for row in model.rows::<PageSample>()?.iter().filter(|row| row.part == "index") {
+        if let Some((map_id, cpu)) = row.map_id.zip(row.cpu)
+            && maps.get(&row.stack_id) == Some(&map_id)
+        {
+            buckets.entry(map_id).or_default().push(((row.page, row.line), cpu));
+        }
+    }
+    for (map_id, row) in &mut rows {
+        row.rivals = buckets.get(map_id).and_then(|seen| rivals(seen));
+    }
     Ok(rows.into_values().collect())
+}
+
+/// From sightings of a cache line and a CPU: the pairs from different CPUs that have the same line,
+/// for each pair from one CPU.
+fn rivals(seen: &[((i64, i64), i64)]) -> Option<f64> {
+    let pairs = |key: fn(&((i64, i64), i64)) -> ((i64, i64), i64)| {
+        let mut counts = FxHashMap::<_, f64>::default();
+        seen.iter().for_each(|sighting| *counts.entry(key(sighting)).or_default() += 1.0);
+        counts.values().map(|count| count * count).sum::<f64>()
+    };
+    let of_one_cpu = pairs(|&(_, cpu)| ((0, 0), cpu));
+    let shared = pairs(|&(line, _)| (line, 0)) - pairs(|&sighting| sighting);
+    (seen.len() as i64 >= FEWEST_SAMPLES).then(|| shared / of_one_cpu)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cpus_are_rivals_only_at_the_same_bucket() {
+        let of = |cpus: i64, line: fn(i64, i64) -> i64| {
+            let sighting = |n| ((0, line(n % cpus, n / cpus)), n % cpus);
+            rivals(&Vec::from_iter((0..120).map(sighting)))
+        };
+        assert_eq!(of(4, |_, _| 7), Some(3.0));
+        assert_eq!(of(2, |_, n| n % 10), Some(0.1));
+        assert_eq!([of(4, |cpu, _| cpu), of(1, |_, _| 7)], [Some(0.0); 2]);
+        assert_eq!(rivals(&[((0, 0), 0), ((0, 0), 1)]), None);
+    }
 }

@@ -28,6 +28,8 @@ derived! {
         prog_id: Option<i64>,
         /// Its name.
         program: Option<String>,
+        /// The lowest id of the programs that have its name, type and owner, as reloads of one do.
+        family_id: Option<i64>,
         /// The hook for which a program or dispatch ran.
         hook: Option<String>,
         /// Whether the stack fits several hooks, between which its samples were split.
@@ -138,6 +140,9 @@ impl Cost {
             },
             prog_id: payer.prog_id,
             program: payer.prog_id.and_then(|prog_id| model.programs.name(prog_id)),
+            family_id: payer
+                .prog_id
+                .and_then(|prog_id| Some(model.programs.get(prog_id)?.family_id)),
             hook: hook.map(|hook| hook.name.clone()),
             shared: model.is_split(charge)?,
             pid,

@@ -36,8 +36,12 @@ derived! {
         events_error: Option<f64>,
         /// Whether the recorder's `--prog` left some of its programs out.
         partly: bool,
+        /// Whether its figures include programs that the analyzer's `--prog` or `--owner` leaves out.
+        has_others: bool,
         /// Whether some of its samples were split from a cost that several hooks share.
         shared: bool,
+        /// Whether it traces single system calls, so that all the others pay for its dispatch too.
+        taxes_others: bool,
         /// Its samples.
         samples: i64,
         /// Those in dispatch.
@@ -154,8 +158,8 @@ fn hook_costs(model: &Model) -> Result<Vec<HookCost>> {
             _ if entries().any(|program| program.unload_ns.is_some()) => "lower_bound",
             _ => "exact",
         });
-        let errors =
-            entries().filter_map(|program| Some(program.runs_error? / program.runs? as f64));
+        let error = entries().filter_map(|program| program.runs_error).reduce(|a, b| a + b);
+        let runs: f64 = entries().filter_map(|program| program.runs).map(|runs| runs as f64).sum();
 
         let by_stats = entries().any(|program| program.cpu_basis == Some("stats"));
         let is_measured = programs.iter().any(|program| program.cpu_basis.is_some());
@@ -168,8 +172,10 @@ fn hook_costs(model: &Model) -> Result<Vec<HookCost>> {
             let is_known = by_stats || is_timed && is_telling && model.samples_whole_host();
             divisor.filter(|_| is_known).map(|events| whole.cpu_ns / events)
         };
+        let taxes_others = hook.points.iter().any(|point| point.is_one_syscall());
         let program_ns = per_event(all.programs, whole.programs);
-        let dispatch_ns = per_event(all.dispatch, whole.dispatch).filter(|_| has_dispatch);
+        let dispatch_ns =
+            per_event(all.dispatch, whole.dispatch).filter(|_| has_dispatch && !taxes_others);
         let names: BTreeSet<_> = programs.iter().map(|program| program.program.as_str()).collect();
         rows.push(HookCost {
             hook_id: index as i64,
@@ -183,9 +189,13 @@ fn hook_costs(model: &Model) -> Result<Vec<HookCost>> {
                 .map(|program| program.prog_id),
             events,
             events_basis,
-            events_error: errors.reduce(f64::max).map(|error| error * all.events as f64),
+            events_error: error.map(|error| error * all.events as f64 / runs.max(1.0)),
             partly: programs.iter().any(|program| program.runs_basis == "not_selected"),
+            has_others: programs.iter().any(|program| {
+                !model.programs.is_chosen(program.prog_id) && program.runs_basis != "not_selected"
+            }),
             shared: split.contains(&index),
+            taxes_others,
             samples,
             dispatch_samples: all.dispatch.samples,
             cpu_basis: is_measured.then_some(if by_stats { "stats" } else { "samples" }),

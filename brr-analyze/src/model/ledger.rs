@@ -41,7 +41,8 @@ impl Ledger {
                 *displaced.entry(interval_id).or_default() += step.unsampled_ns;
             }
         }
-        for (interval_id, cpu_ns) in displaced {
+        // Time on a CPU that was not sampled takes nothing from those that were.
+        for (interval_id, cpu_ns) in displaced.into_iter().filter(|_| !model.spares_cpus()) {
             let other = tally.payers.get(&(interval_id, Payer::only(Part::Other)));
             if let Some(other) = other.filter(|other| other.cpu_ns > 0.0) {
                 add(

@@ -35,7 +35,7 @@ mod tally;
 mod time;
 
 use anyhow::Result;
-use brr_format::manifest::Event;
+use brr_format::manifest::{Event, Unavailable};
 use brr_format::tables::Sample;
 use brr_format::{Recording, Row, Table};
 
@@ -197,9 +197,21 @@ impl Model {
         options.pids.is_empty() && options.cpus.is_empty()
     }
 
+    /// Whether the recorder left isolated CPUs unsampled, though the whole host was asked for.
+    fn spares_cpus(&self) -> bool {
+        let mut lacks = self.recording.manifest().unavailable.iter();
+        lacks.any(|lack| lack.feature == Unavailable::ISOLATED_CPUS)
+    }
+
     fn stats_floor_ns(&self) -> Option<f64> {
         let floor_ns = self.recording.manifest().host.stats_floor_ns;
         floor_ns.filter(|&ns| ns > 0).map(|ns| ns as f64)
+    }
+
+    /// Whether the hook fires only with interrupts off, and the samples need them on.
+    fn cannot_sample(&self, hook: &Hook) -> bool {
+        self.timing_event().is_some_and(|event| !event.nmi)
+            && hook.points.iter().all(|point| point.hides())
     }
 
     /// Whether the selection has one of the hook's programs.

@@ -36,6 +36,8 @@ pub struct Known {
     /// Whether it was loaded at some moment of that time.
     pub present: bool,
     pub chosen: bool,
+    /// The lowest id of the programs that have its name, type and owner: its reloads and copies.
+    pub family_id: i64,
 }
 
 impl Programs {
@@ -45,6 +47,7 @@ impl Programs {
         for Unload { time_ns, prog_id, .. } in recording.rows()? {
             ends.entry(prog_id).and_modify(|end| *end = time_ns.min(*end)).or_insert(time_ns);
         }
+        let mut families = FxHashMap::default();
         let know = |mut row: Program| {
             if row.name.is_empty() {
                 row.name = format!("prog_{}", row.tag);
@@ -52,7 +55,9 @@ impl Programs {
             let owned = calls.leading_to(row.prog_id).into_iter().find_map(|id| owners.get(&id));
             let owners = owned.cloned().unwrap_or_default();
             let end_ns = ends.get(&Some(row.prog_id)).copied();
+            let family = (row.name.clone(), row.prog_type.clone(), owners.first().cloned());
             let known = Known {
+                family_id: *families.entry(family).or_insert(row.prog_id),
                 unload_ns: end_ns.filter(|&end_ns| end_ns < time.to_ns),
                 present: (row.load_ns < time.to_ns || time.window.is_none())
                     && end_ns.is_none_or(|end_ns| end_ns >= time.from_ns),
@@ -62,7 +67,9 @@ impl Programs {
             };
             (known.row.prog_id, known)
         };
-        Ok(Self { known: recording.rows()?.into_iter().map(know).collect(), calls })
+        let mut rows: Vec<Program> = recording.rows()?;
+        rows.sort_by_key(|row| row.prog_id);
+        Ok(Self { known: rows.into_iter().map(know).collect(), calls })
     }
 
     /// All of them, whatever the selection, by id.

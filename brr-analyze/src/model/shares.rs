@@ -33,8 +33,11 @@ fn split(hooks: &[usize], weight: impl Fn(usize) -> f64) -> Option<Split> {
     (total > 0.0).then_some(split)
 }
 
-/// Each hook's events: by hook and interval as counted, and scaled to the whole time.
-fn events(model: &Model, hooks: &[Hook]) -> Result<(FxHashMap<(usize, i64), f64>, Vec<f64>)> {
+/// Events as counted, by hook and interval.
+type Counted = FxHashMap<(usize, i64), f64>;
+
+/// Also gives each hook's events scaled to the whole time.
+fn events(model: &Model, hooks: &[Hook]) -> Result<(Counted, Vec<f64>)> {
     let (counts, mut events, mut totals) =
         (model.counts()?, FxHashMap::default(), vec![0.0; hooks.len()]);
     for (index, hook) in hooks.iter().enumerate() {
@@ -72,12 +75,18 @@ impl Shares {
             let members: Vec<&Known> = set.iter().flat_map(|&hook| programs(hook)).collect();
             let time = |hook: usize| sampled.as_ref().map_or(0.0, |periods| periods[hook]);
             let is_counted = set.iter().all(|&hook| totals[hook] > 0.0 || time(hook) == 0.0);
-            let whole = split(set, |hook| totals[hook])
+            // However often such a hook fires, none of these samples can be its own.
+            let is_unseen = |hook: usize| model.cannot_sample(&hooks[hook]);
+            let has_seen = !set.iter().all(|&hook| is_unseen(hook));
+            let split = |set, weight: &dyn Fn(usize) -> f64| {
+                split(set, |hook| if has_seen && is_unseen(hook) { 0.0 } else { weight(hook) })
+            };
+            let whole = split(set, &|hook| totals[hook])
                 .filter(|_| is_counted)
                 .or_else(|| {
-                    split(set, time).filter(|_| members.iter().all(|member| member.row.selected))
+                    split(set, &time).filter(|_| members.iter().all(|member| member.row.selected))
                 })
-                .or_else(|| split(set, |_| 1.0));
+                .or_else(|| split(set, &|_| 1.0));
             let unloads: Vec<_> = members.iter().filter_map(|member| member.unload_ns).collect();
             let exact = model.time.intervals.iter().filter(|(_, period)| {
                 let lost_counts =
@@ -85,7 +94,7 @@ impl Shares {
                 is_counted && period.off_ns == 0.0 && !lost_counts
             });
             let own = exact.filter_map(|(&id, _)| {
-                Some((id, split(set, |hook| events.get(&(hook, id)).copied().unwrap_or(0.0))?))
+                Some((id, split(set, &|hook| events.get(&(hook, id)).copied().unwrap_or(0.0))?))
             });
             shares.0.insert(index, (whole.unwrap_or_default(), own.collect()));
         }

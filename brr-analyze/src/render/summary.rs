@@ -38,6 +38,14 @@ pub fn summary(
     Ok(())
 }
 
+/// What stands over the screen of one of several recordings.
+pub fn title(name: &str, format: Format) -> String {
+    match format {
+        Format::Markdown => format!("## {}\n\n", markdown_text(name)),
+        _ => format!("{}\n", bold(&plain(name))),
+    }
+}
+
 /// Returns whether there are rows to put under it.
 fn heading(
     out: &mut impl Write,

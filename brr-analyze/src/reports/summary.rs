@@ -45,7 +45,7 @@ pub struct Summary {
 }
 
 impl Summary {
-    /// Programs that share a name are one row, as when one was reloaded.
+    /// The reloads and copies of a program are one row.
     pub fn of(session: &Session) -> Result<Self> {
         let ([headline, findings], parts) = reports(session, ["headline", "findings"], true)?;
         Ok(Self { headline: headline.sentences(), findings, parts })
@@ -86,25 +86,13 @@ fn reports(session: &Session, whole: [&str; 2], merge: bool) -> Result<([Rows; 2
 
 impl Part {
     fn activity(&self, session: &Session, merge: bool) -> Result<Rows> {
-        let report = Report::named(self.report)?;
-        let mut rows = match self.report {
-            "latency" if session.recording().members(SpanProbe::TABLE).is_empty() => {
-                return Ok(Rows::default());
-            }
-            "top" if merge => report.with("by", "name"),
-            _ => report.with("merge", merge),
+        if self.report == "latency" && session.recording().members(SpanProbe::TABLE).is_empty() {
+            return Ok(Rows::default());
         }
-        .rows(session)?;
+        let mut rows = Report::named(self.report)?.with("merge", merge).rows(session)?;
         rows.retain(|row| self.activity.iter().any(|column| row.number(column) > 0.0));
         // Map work done through bpf() is in the part for those calls.
         rows.retain(|row| self.report != "maps" || row.get("pid").is_null());
-        if self.report == "top" && merge {
-            let has_copies = rows.iter().any(|row| row.number("instances") > 1.0);
-            for column in &mut rows.columns {
-                column.detail |=
-                    column.name == "group" || column.name == "instances" && !has_copies;
-            }
-        }
         Ok(rows)
     }
 }

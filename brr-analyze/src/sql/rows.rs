@@ -65,6 +65,14 @@ impl Rows {
         all
     }
 
+    /// Puts the costliest rows first. Equal rows keep their order.
+    pub fn rank(&mut self) {
+        if let Some(cost) = self.columns.iter().position(|column| column.name == "cpu_pct") {
+            let cost = |row: &[Value]| row[cost].as_f64().unwrap_or(0.0);
+            self.values.sort_by(|a, b| cost(b).total_cmp(&cost(a)));
+        }
+    }
+
     /// Adds the columns `recording` and `host`, unless a query gave them.
     pub fn add_origin(&mut self, session: &Session) {
         self.prepend("host", session.recording().manifest().host.name.as_str());

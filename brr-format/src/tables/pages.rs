@@ -27,7 +27,7 @@ crate::schema::tables! {
         /// `index` (buckets, pointers to per-CPU values, a ring's positions), `data` (elements or
         /// values allocated together), `slab` (elements allocated one by one) or `per_cpu`.
         part: String => Keep,
-        /// For `per_cpu`, the CPU.
+        /// For `per_cpu` and `index`, the CPU.
         cpu: Option<i64> => Keep,
         /// A number that stands for the page within that part. It is a hash with a key that is
         /// not stored, so it gives away neither an address nor an array's index.

@@ -136,7 +136,7 @@ fn chosen_cpus(args: &cli::Record, online: &[u32], missing: &mut Missing) -> Opt
             online.len(),
             cpus::spell_list(online),
         );
-        missing.add("isolated CPUs", reason);
+        missing.add(brr_format::manifest::Unavailable::ISOLATED_CPUS, reason);
         others
     })
 }

@@ -83,9 +83,17 @@ pub fn large(folder: &Folder) -> Result<Vec<Figure>> {
     stretch(&folder.path("a.brr"), &folder.path("tenth.brr"), 10_000_000)?;
     stretch(&folder.path("a.brr"), &folder.path("large.brr"), 100_000_000)?;
     folder.shell("unzip -q large.brr 'samples/*' && sync")?;
-    for table in ["interval_weights", "attribution", "stack_maps"] {
-        let query = format!("select * from {table}");
-        let csv = folder.analyze(&["sql", "large.brr", "-q", &query, "--format", "csv"])?;
+    const WEIGHTS: &str = "select interval_id, cast(stats_ns = 0 or stats_ns = length_ns as int) as on_weight, \
+        coalesce(1.0 * length_ns / nullif(length_ns - stats_ns, 0), 1) as off_weight \
+        from (select *, end_ns - start_ns as length_ns from intervals)";
+    const OWNERS: &str =
+        "select distinct stack_id, event_id, category, prog_id, function_id, file, line from costs";
+    for (table, query) in [
+        ("interval_weights", WEIGHTS),
+        ("attribution", OWNERS),
+        ("stack_maps", "select * from stack_maps"),
+    ] {
+        let csv = folder.analyze(&["sql", "large.brr", "-q", query, "--format", "csv"])?;
         std::fs::write(folder.path(&format!("{table}.csv")), csv.success()?)?;
     }
     let mut figures = Vec::new();
@@ -125,9 +133,12 @@ fn growth(folder: &Folder, name: &str, tenth: &str, whole: &str) -> Result<[Figu
 
 pub fn files(folder: &Folder) -> Result<Vec<Figure>> {
     record_busy_host(folder, "-d 10s")?;
-    folder.shell(
-        "for n in 10 100; do mkdir $n; for i in $(seq $n); do cp a.brr $n/$i.brr; done; done",
-    )?;
+    for count in [10, 100] {
+        std::fs::create_dir(folder.path(&count.to_string()))?;
+        for index in 0..count {
+            stretch(&folder.path("a.brr"), &folder.path(&format!("{count}/{index}.brr")), 1)?;
+        }
+    }
     Ok(growth(folder, "top of 100 files", "top 10", "top 100")?.into())
 }
 

@@ -15,6 +15,8 @@ pub fn stretch(from: &Path, to: &Path, samples: usize) -> Result<()> {
     let real = Recording::open(from)?;
     let mut manifest = real.manifest().clone();
     manifest.synthetic = Some("a benchmark repeated a short recording".into());
+    // Recordings of one run would count as copies of each other.
+    manifest.run_id = to.display().to_string();
     let mut writer = Writer::new(BufWriter::new(File::create(to)?), &manifest)?;
     for table in tables::all() {
         let is_repeated = table.columns.iter().any(|column| column.name == "interval_id");

@@ -35,10 +35,18 @@ pub fn append(folder: &Path, session: &Session) -> Result<Option<String>> {
             escaped(&manifest.recording_id) + ".parquet",
         ],
         time_ns: time.from_ns..time.to_ns,
-        flaws: manifest.redactions.len() + session.recording().damage().len(),
+        flaws: manifest.redactions.len()
+            + session.recording().damage().len()
+            + usize::from(session.model().selection().is_narrow()),
     };
     let run = (!manifest.run_id.is_empty()).then(|| Run::open(folder, &escaped(&manifest.run_id)));
-    let copies = run.iter().map(|run| run.copies(&own)).collect::<Result<Vec<_>>>()?.concat();
+    let held = run.iter().map(|run| run.copies(&own)).collect::<Result<Vec<_>>>()?.concat();
+    let (same, copies): (Vec<_>, Vec<_>) = held.into_iter().partition(|held| held.file == own.file);
+    if same.iter().any(|held| held.supersedes(&own)) {
+        return Ok(Some(
+            "the dataset has more of it already; export a part to another folder".into(),
+        ));
+    }
     if let Some(better) = copies.iter().find(|copy| !own.supersedes(copy)) {
         return Ok(Some(format!(
             "the dataset has that time of that recorder already, as {}",

@@ -39,7 +39,7 @@ enum Export {
     Dataset {
         #[command(flatten)]
         inputs: Inputs,
-        /// The dataset's folder. A recording that it has already is replaced
+        /// The dataset's folder. A recording that it has already is replaced, unless by a part of itself
         #[arg(short, long, value_name = "FOLDER")]
         output: PathBuf,
     },
@@ -72,7 +72,14 @@ fn command() -> Command {
 fn run(arguments: &ArgMatches) -> Result<ExitCode> {
     match Export::from_arg_matches(arguments)? {
         Export::Folded { stacks, weight } => stacks.export("folded stacks", |out, _, paths| {
-            Ok(folded::write(out, &paths.into_iter().flatten().collect::<Vec<_>>(), weight)?)
+            let paths: Vec<_> = paths.into_iter().flatten().collect();
+            let is_unsampled = |path: &Path| path.samples == 0 && path.cpu_ns > 0;
+            if matches!(weight, Weight::Samples) && paths.iter().any(is_unsampled) {
+                render::warn(
+                    "some programs run where samples cannot see them; --weight time includes them",
+                );
+            }
+            Ok(folded::write(out, &paths, weight)?)
         }),
         Export::Pprof(stacks) => stacks.export("a pprof profile", write_pprof),
         Export::Perfetto(stacks) => stacks.export("a Perfetto trace", |out, sessions, paths| {

@@ -19,7 +19,7 @@ pub struct Entry {
     /// Its path within each table's folder.
     pub file: [String; 3],
     pub time_ns: Range<i64>,
-    /// How much was taken out of it for sharing, or lost to damage.
+    /// How much was taken out of it for sharing or by a selection, or lost to damage.
     pub flaws: usize,
 }
 
@@ -47,7 +47,7 @@ impl Run {
         Self { dataset: dataset.into(), folder: dataset.join("_runs").join(run_id) }
     }
 
-    /// The other recordings that hold some of the same time.
+    /// The recordings that hold some of the same time.
     pub fn copies(&self, own: &Entry) -> Result<Vec<Entry>> {
         fs::create_dir_all(&self.folder)?;
         let mut copies = Vec::new();
@@ -67,7 +67,7 @@ impl Run {
             // One whose files the user deleted is gone.
             let is_there =
                 other.file.iter().all(is_name) && other.path(&self.dataset, "recordings").exists();
-            overlaps && is_there && other.file != own.file
+            overlaps && is_there
         });
         Ok(copies)
     }

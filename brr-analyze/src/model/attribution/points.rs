@@ -68,7 +68,13 @@ impl Point {
             && !self.event().is_some_and(|event| event.starts_with("sys_e"))
     }
 
-    /// Whether they always do.
+    /// Whether it is the tracepoint of a single system call. All others pass through its dispatch.
+    pub fn is_one_syscall(&self) -> bool {
+        self.kinds == [Kind::Tracepoint]
+            && self.event().is_some_and(|event| is_named(event, &["sys_enter_*", "sys_exit_*"]))
+    }
+
+    /// Whether its programs always run with interrupts off.
     pub fn hides(&self) -> bool {
         self.kinds == [Kind::PerfEvent]
             || self.may_hide()

@@ -14,6 +14,8 @@
 const FEWEST_SAMPLES: f64 = 10.0;
 /// Fewer runs than this give an interval no average of its own.
 const FEWEST_RUNS: f64 = 100.0;
+/// A window whose runs take this many times as long as its neighbours' had a stall in it.
+const STALL: f64 = 1.5;
 /// How much a run's own time differs with statistics on and off.
 const DRIFT: f64 = 0.02;
 
@@ -88,21 +90,16 @@ pub fn estimate(readings: &[Reading], conditions: &Conditions) -> Option<Estimat
     };
     let step = |index: usize| {
         let runs = weight * by_samples.runs[index] + (1.0 - weight) * by_time.runs[index];
-        let Reading { runs: counted, run_ns, .. } = readings[index];
-        (
-            runs,
-            if readings[index].off_ns == 0.0 && counted > 0.0 {
-                run_ns / counted
-            } else {
-                averages[index]
-            },
-        )
+        let Reading { runs: counted, run_ns, off_ns, .. } = readings[index];
+        let is_exact = off_ns == 0.0 && counted > 0.0;
+        let is_sound = counted >= FEWEST_RUNS && run_ns / counted < STALL * averages[index];
+        (runs, if is_exact || is_sound { run_ns / counted } else { averages[index] })
     };
     let variance = weight.powi(2) * by_samples.variance + (1.0 - weight).powi(2) * by_time.variance;
     Some(Estimate { steps: (0..readings.len()).map(step).collect(), sigma: variance.sqrt() })
 }
 
-/// The time of a run in each reading. One stall, as when a hypervisor takes the CPU, can double that
+/// The usual time of a run at each reading. One stall, as when a hypervisor takes the CPU, can double that
 /// of a short window, so each takes the median of its own and its neighbours'.
 fn averages(readings: &[Reading]) -> Option<Vec<f64>> {
     let pooled = |windowed_only: bool| {
@@ -145,8 +142,12 @@ fn by_time(readings: &[Reading], speedup: Measure) -> Method {
     };
     let chance =
         estimated().filter(|r| r.on_ns > 0.0).map(|r| r.runs * (r.off_ns / r.on_ns).powi(2));
+    // Even windows without a run leave room for one.
+    let [off_ns, on_ns] =
+        [|r: &Reading| r.off_ns, |r: &Reading| r.on_ns].map(|ns| estimated().map(ns).sum::<f64>());
+    let one_more = if on_ns > 0.0 { (off_ns / on_ns).powi(2) } else { 1.0 };
     let slowed = (total * speedup.sigma / speedup.value).powi(2);
-    Method { runs, variance: unsteady.max(chance.sum()) + slowed }
+    Method { runs, variance: unsteady.max(chance.sum::<f64>() + one_more) + slowed }
 }
 
 /// Also gives the least and the most runs that the samples allow.
@@ -234,6 +235,17 @@ mod tests {
             .iter_mut()
             .for_each(|r| (r.sampled_ns, r.samples) = (r.sampled_ns / 5.0, r.samples / 5.0));
         assert_eq!(ratio(&readings, 9950e3, (1.0, 0.0), Sight::Doubtful).0, 1.0);
+    }
+
+    #[test]
+    fn a_window_keeps_its_own_average_unless_it_stalled() {
+        let mut readings = seconds(360.0, std::iter::repeat_n((5e3, 995e3), 7));
+        readings[2].run_ns *= 1.25;
+        readings[5].run_ns *= 3.0;
+        let (floor_ns, speedup) = (Measure::default(), Measure { value: 1.0, sigma: 0.0 });
+        let found = estimate(&readings, &Conditions { floor_ns, speedup, sight: Sight::None });
+        let averages: Vec<_> = found.unwrap().steps.iter().map(|step| step.1).collect();
+        assert_eq!(averages, [400.0, 400.0, 500.0, 400.0, 400.0, 400.0, 400.0]);
     }
 
     #[test]

@@ -86,8 +86,8 @@ impl Runs {
                 sight: if is_lossy || !model.samples_whole_host() { Sight::None } else { sight },
             };
             let mut history = history(model, program, &chain, &conditions)?;
-            let may_use_stats =
-                program.row.selected && (model.samples_whole_host() || !model.is_timed()?);
+            let may_use_stats = program.row.selected
+                && (model.samples_whole_host() || model.spares_cpus() || !model.is_timed()?);
             history.by_stats =
                 may_use_stats && history.is_undersampled(sight, floor_ns.value, model.tick_ns());
             if history.by_stats {
@@ -138,7 +138,7 @@ fn sight(model: &Model, program: &Known) -> Result<Sight> {
     let points =
         || hooks.own(program.row.prog_id).into_iter().flat_map(|hook| &hooks.all[hook].points);
     let is_interpreted = program.row.native_bytes == Some(0);
-    Ok(if !model.is_timed()? || is_interpreted || !program.row.selected {
+    Ok(if !model.is_timed()? || model.spares_cpus() || is_interpreted || !program.row.selected {
         Sight::None
     } else if model.timing_event().is_some_and(|event| event.nmi) || !points().any(|p| p.may_hide())
     {

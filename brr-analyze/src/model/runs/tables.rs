@@ -19,6 +19,8 @@ derived! {
         prog_id: i64,
         /// Its name.
         program: String,
+        /// The lowest id of the programs that have its name, type and owner, as reloads of one do.
+        family_id: i64,
         /// Its type.
         prog_type: Option<String>,
         /// The kernel's hash of its instructions.
@@ -143,9 +145,7 @@ impl ProgramRun {
             let stats_ns = runs.filter(|&runs| runs > 0).map(|_| history.run_ns());
             let is_sampled = program.row.selected && model.timing_event().is_some();
             let own_hook = attribution.hooks.own(prog_id).map(|hook| &attribution.hooks.all[hook]);
-            let is_hidden = own_hook
-                .is_some_and(|hook| hook.points.iter().all(|point| point.hides()))
-                && model.timing_event().is_some_and(|event| !event.nmi);
+            let is_hidden = own_hook.is_some_and(|hook| model.cannot_sample(hook));
             let cpu_basis = match runs {
                 _ if history.by_stats => Some("stats"),
                 Some(0) if !is_timed => Some("stats"),
@@ -164,6 +164,7 @@ impl ProgramRun {
             Self {
                 prog_id,
                 program: program.row.name.clone(),
+                family_id: program.family_id,
                 prog_type: program.row.prog_type.clone(),
                 tag: program.row.tag.clone(),
                 owner: program.owners.first().cloned(),
@@ -181,7 +182,7 @@ impl ProgramRun {
                 called_by: calls.called_by(prog_id),
                 recursion_misses: counted
                     .iter()
-                    .filter_map(|row| Option::<i64>::from(row.recursion_misses))
+                    .filter_map(|row| row.recursion_misses)
                     .reduce(i64::saturating_add),
                 samples: is_sampled.then_some(sum.samples),
                 self_samples: is_sampled.then_some(self_samples),

@@ -70,7 +70,12 @@ pub fn compare(sides: &[Side; 2]) -> Vec<Change> {
     };
     keys.extend(sides.iter().flat_map(Side::unmeasured_programs).map(of_program));
     let keys: BTreeSet<Key> = keys.into_iter().map(|key| best_basis(key, sides)).collect();
-    let judge = |key: Key| Change::new(key.clone(), sides.each_ref().map(|side| side.figure(&key)));
+    let figure = |key: &Key, own: usize| {
+        let is_total = key.scope == "host" && key.basis == "samples";
+        let lacks_a_part = !sides[own].unseen.is_disjoint(&sides[1 - own].unsampled);
+        if is_total && lacks_a_part { Figure::Unmeasured } else { sides[own].figure(key) }
+    };
+    let judge = |key: Key| Change::new(key.clone(), [0, 1].map(|side| figure(&key, side)));
     let mut changes: Vec<Change> = keys.into_iter().map(judge).collect();
     let rank = |change: &Change| {
         (SCOPES.iter().position(|scope| *scope == change.key.scope), !change.is_real())

@@ -77,6 +77,10 @@ pub struct Side {
     pub callers: BTreeSet<String>,
     pub unsampled: BTreeSet<String>,
     unmeasured: BTreeSet<String>,
+    /// Those whose cost neither samples nor statistics could see.
+    pub unseen: BTreeSet<String>,
+    /// How many runs the kernel timed, by name.
+    timed_runs: BTreeMap<String, f64>,
     /// The time that one sample stands for. `None` when no sampled event measures time.
     sample_ns: Option<f64>,
 }
@@ -111,7 +115,15 @@ impl Side {
                 programs.iter().filter(|row| model.programs.is_chosen(row.prog_id) && keep(row));
             kept.map(|row| row.program.clone()).collect()
         };
+        let is_unseen = |row: &ProgramRun| row.runs_basis == "stats_off" && row.cpu_basis.is_none();
+        let mut timed_runs = BTreeMap::new();
+        for row in programs {
+            *timed_runs.entry(row.program.clone()).or_default() +=
+                row.counted_runs.unwrap_or(0) as f64;
+        }
         Ok(Self {
+            unseen: names(&is_unseen),
+            timed_runs,
             amounts,
             per,
             divisors,
@@ -119,6 +131,7 @@ impl Side {
             unsampled: names(&|row| row.cpu_basis == Some("stats")),
             unmeasured: names(&|row| {
                 row.runs_basis == "not_selected"
+                    || is_unseen(row)
                     || per == Per::Run && (row.samples > Some(0) || row.runs_basis == "stats_off")
             }),
             sample_ns: worth.first().and_then(|row| row.sample_ns),
@@ -146,6 +159,12 @@ impl Side {
             ("samples", None, _) => return Figure::Unmeasured,
             ("samples", Some(usual), _) => {
                 Chance::Samples { count, worth: if count > 0.0 { total / count } else { usual } }
+            }
+            // Runs are taken to vary by as much as their mean.
+            ("stats", ..) => {
+                let timed = key.program.as_ref().and_then(|name| self.timed_runs.get(name));
+                let count = timed.map_or(1.0, |&runs| runs.max(1.0));
+                Chance::Samples { count, worth: total / count }
             }
             // Spans and counters exist only where a flag asked for them.
             ("spans" | "counters", ..) if found.is_none() => return Figure::Unmeasured,

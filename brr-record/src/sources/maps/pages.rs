@@ -84,7 +84,7 @@ impl Pages {
             stack_id: *stack_id,
             map_id: touch.map_id.map(i64::from),
             part: part.into(),
-            cpu: (touch.part == Part::PerCpu).then_some((*cpu).into()),
+            cpu: matches!(touch.part, Part::PerCpu | Part::Index).then_some((*cpu).into()),
             page: (hash % touch.part_bytes.map_or(LOOSE_HASHES, hashes)) as i64,
             line: ((touch.address / LINE_BYTES + (hash >> 48)) % lines) as i64,
         }

@@ -1,6 +1,7 @@
 //! Samples, from per-CPU rings.
 
 mod modules;
+mod call_sites;
 mod pace;
 mod rings;
 mod stacks;

@@ -9,6 +9,7 @@ use brr_format::tables::{Frame, PointedMap};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
+use super::call_sites::CallSites;
 use super::symbols::{Meaning, Nameless, Place, Symbols};
 
 /// Each table starts afresh at this size, which costs some repeated stacks and keeps memory flat.
@@ -36,6 +37,7 @@ pub struct Stacks {
     generation: u64,
     by_frames: FxHashMap<Box<[(i64, u32)]>, i64>,
     next_id: i64,
+    call_sites: CallSites,
     places: Vec<Place>,
     frames: Vec<(i64, u32)>,
 }
@@ -48,7 +50,7 @@ impl Stacks {
             known_places: FxHashMap::default(),
             generation: 0,
             by_frames: FxHashMap::default(),
-            next_id: 0,
+            next_id: 0, call_sites: CallSites::default(),
             places: Vec::new(),
             frames: Vec::new(),
         }
@@ -95,6 +97,10 @@ impl Stacks {
             is_return = place.meaning != Meaning::Kernel(Role::Interrupt);
             self.places.push(place);
         }
+        if self.call_sites.learn(&self.places) {
+            // Stacks that were only counted so far may now be worth keeping.
+            self.by_addresses.clear();
+        }
         let stack = self.intern(maps, rows);
         self.by_addresses.insert(digest, stack);
         stack
@@ -108,7 +114,8 @@ impl Stacks {
         let (selected, bpf_function_id) = (innermost.is_some(), innermost.map(|p| p.function_id));
         let unselected = has(Meaning::Program { selected: false });
         let in_syscall = has(Meaning::Kernel(Role::Syscall));
-        let around = meanings().any(|m| matches!(m, Meaning::Kernel(role) if role.involves_bpf()));
+        let around = meanings().any(|m| matches!(m, Meaning::Kernel(role) if role.involves_bpf()))
+            || self.call_sites.is_under(&self.places);
         let involves_bpf = selected || unselected || around;
         let keep = selected || !unselected && (self.keep_all || around);
         let leaf_function_id = self.places[0].function_id;

@@ -35,6 +35,7 @@ pub fn trials() -> Vec<Trial> {
         trial("comparing::fleets::sql_sees_all_recordings_at_once", sql),
         trial("comparing::fleets::duckdb_agrees_on_a_dataset", duckdb),
         trial("comparing::fleets::a_dataset_counts_a_recording_and_its_copies_once", copies),
+        trial("comparing::fleets::a_part_of_a_recording_does_not_replace_the_whole", parts),
         trial("comparing::fleets::spark_agrees_on_a_dataset", spark),
     ]
 }
@@ -171,4 +172,17 @@ fn cells(rows: &Rows, columns: &str) -> Vec<String> {
     let mut lines: Vec<_> = rows.iter().map(line).collect();
     lines.sort();
     lines
+}
+
+fn parts() -> Result<()> {
+    let folder = Folder::new()?;
+    std::fs::copy(super::fixture(), folder.path("a.brr"))?;
+    let is_written = |flags: &[&str]| -> Result<bool> {
+        let command = [&["export", "dataset", "a.brr", "-o", "data"], flags].concat();
+        Ok(folder.analyze(&command)?.success()?.starts_with("Wrote 1 "))
+    };
+    let (narrow, short) = (["--prog", "xdp_nat"], ["--to", "1s"]);
+    assert!(is_written(&narrow)? && is_written(&[])? && is_written(&[])?);
+    assert!(!is_written(&narrow)? && !is_written(&short)?);
+    Ok(())
 }

@@ -30,7 +30,8 @@ kill -s CONT "$(pid a)"
 stop a
 "#;
 
-const REPORTS: [&str; 7] = ["top", "lines", "helpers", "hooks", "stacks", "inventory", "timeline"];
+/// Those that rest on samples.
+const REPORTS: [&str; 6] = ["top", "lines", "helpers", "hooks", "stacks", "timeline"];
 
 pub fn trials() -> Vec<Trial> {
     let killed = Scenario::new("recording::killed", &[Kernel::Host], KILLED)

@@ -1,8 +1,10 @@
 //! Run counts and their labels, time ranges, and warnings about the data.
 
 use anyhow::Result;
-use brr_format::manifest::Event;
-use brr_format::tables::{Adjustment, Health, MapSlot, ProgramMap, ProgramStats, Sample, Unload};
+use brr_format::manifest::{Event, Unavailable};
+use brr_format::tables::{
+    Adjustment, Health, Interval, MapSlot, ProgramMap, ProgramStats, Sample, Unload,
+};
 use serde_json::json;
 
 use super::scene::{SECOND, START, Scene};
@@ -12,6 +14,9 @@ tests! {
     runs_that_were_not_counted_are_null_with_the_reason,
     partial_statistics_are_scaled_and_do_not_taint_shares,
     a_program_that_a_timer_cannot_see_has_the_kernel_s_run_time,
+    a_program_that_nothing_measured_is_not_free,
+    a_few_timed_runs_prove_no_change,
+    a_program_on_isolated_cpus_keeps_its_cost,
     an_owner_selects_its_programs_and_its_calls,
     a_chain_has_its_tail_calls_for_each_run_of_its_entry,
     a_time_range_moves_runs_and_samples_together,
@@ -129,6 +134,65 @@ fn a_program_that_a_timer_cannot_see_has_the_kernel_s_run_time() -> Result<()> {
             let hook = folder.report(&["hooks", "a.brr", "--prog", "blind"])?;
             expect(&hook, "program_ns dispatch_ns cpu_pct", json!([[200_000, null, 20]]));
         }
+    }
+    Ok(())
+}
+
+/// A program on `sched_switch`, whose runs each take so long.
+fn blind(runs: i64, each_ns: i64) -> Scene {
+    let mut scene = Scene::new();
+    scene.attached(1, "blind", "raw_tracepoint:sched_switch", runs);
+    scene.rows.of::<ProgramStats>()[0].run_ns = runs * each_ns;
+    scene.counted(2000);
+    scene
+}
+
+fn a_program_that_nothing_measured_is_not_free() -> Result<()> {
+    let folder = blind(100_000, 1000).folder()?;
+    let mut off = blind(0, 0);
+    off.manifest.options.stats = "off".into();
+    off.rows.of::<ProgramStats>().clear();
+    off.rows.of::<Interval>()[0].stats_ns = 0;
+    off.write(&folder, "off.brr")?;
+    for (file, is_unknown) in [("a.brr", false), ("off.brr", true)] {
+        let screen = folder.analyze(&[file])?;
+        assert_eq!(screen.stderr.contains("cost of blind is unknown"), is_unknown, "{screen:?}");
+        assert!(!screen.stdout.contains("No BPF activity"), "{screen:?}");
+    }
+    let changes = folder.report(&["diff", "a.brr", "off.brr", "--per", "second"])?;
+    assert!(
+        changes.len() >= 3 && changes.iter().all(|row| row.get("verdict") == "unknown"),
+        "{changes:?}"
+    );
+    Ok(())
+}
+
+fn a_program_on_isolated_cpus_keeps_its_cost() -> Result<()> {
+    for (was_asked, expected) in [(false, json!([[50, "stats"]])), (true, json!([[1, "samples"]]))]
+    {
+        let mut scene = Scene::new();
+        scene.attached(1, "forward", "xdp:eth0", 10_000_000);
+        scene.samples(10, "forward");
+        scene.manifest.options.cpus = vec![0];
+        let spared = Unavailable { feature: Unavailable::ISOLATED_CPUS.into(), reason: "".into() };
+        scene.manifest.unavailable.extend((!was_asked).then_some(spared));
+        let folder = scene.folder()?;
+        expect(&folder.report(&["top", "a.brr"])?, "cpu_pct cpu_basis", expected);
+        let said = folder.analyze(&["lines", "a.brr"])?.stderr;
+        assert_eq!([said.contains("-C 0"), !said.contains("isolated")], [was_asked; 2], "{said}");
+    }
+    Ok(())
+}
+
+fn a_few_timed_runs_prove_no_change() -> Result<()> {
+    for (runs, verdict) in [(14, "noise"), (14_000, "up")] {
+        let folder = blind(runs, 1000).folder()?;
+        blind(runs, 1300).write(&folder, "b.brr")?;
+        expect(
+            &folder.report(&["diff", "a.brr", "b.brr"])?,
+            "program verdict",
+            json!([["blind", verdict]]),
+        );
     }
     Ok(())
 }

@@ -32,6 +32,10 @@ fn reloaded_programs_and_a_map_walk_are_not_too_few_samples() -> Result<()> {
             scene.line("again", 0, 5, "work();");
             scene.samples(2, "again");
         }
+        // Another tool's program of the same name is not one of them.
+        scene.program(61, "again");
+        scene.owner(61, "stranger");
+        scene.samples(1, "again");
         scene.sample.bpf_command = Some(4);
         scene.samples(walk_samples, "htab_map_get_next_key __sys_bpf");
         let folder = scene.folder()?;
@@ -61,7 +65,13 @@ fn a_single_system_call_gets_no_advice_to_use_a_raw_tracepoint() -> Result<()> {
         let mut scene = Scene::new();
         scene.attached(1, "p", &format!("tracepoint:{target}"), 1000);
         scene.samples(100, "trace_call_bpf syscall_trace_enter");
-        let found = scene.folder()?.report(&["findings", "a.brr"])?.find("rule", "dispatch");
+        let folder = scene.folder()?;
+        let hook = folder.report(&["hooks", "a.brr"])?.one();
+        assert_eq!(
+            (hook.float("cpu_pct"), hook.get("dispatch_ns").is_number()),
+            (10.0, is_advised)
+        );
+        let found = folder.report(&["findings", "a.brr"])?.find("rule", "dispatch");
         assert_eq!(found.text("next_step").contains("tp_btf"), is_advised, "{found:?}");
     }
     Ok(())

@@ -11,6 +11,8 @@ tests! {
     a_hook_has_its_programs_and_its_dispatch_per_event,
     dispatch_for_other_tools_is_not_counted,
     leaving_a_program_out_does_not_give_its_dispatch_to_another,
+    a_hook_that_a_timer_cannot_see_gets_no_share_of_samples,
+    a_hook_says_when_it_holds_more_than_was_chosen,
     dispatch_goes_by_callers_then_names_then_events,
     each_kind_of_hook_has_its_own_dispatch,
     attachments_without_a_target_stay_apart,
@@ -42,6 +44,35 @@ fn leaving_a_program_out_does_not_give_its_dispatch_to_another() -> Result<()> {
     for file in ["a.brr", "kept.zip"] {
         let hooks = folder.report(&["hooks", file, "--prog", "kept"])?;
         expect(&hooks, "hook dispatch_samples shared", json!([["kprobe:f", 20, true]]));
+    }
+    Ok(())
+}
+
+fn a_hook_that_a_timer_cannot_see_gets_no_share_of_samples() -> Result<()> {
+    for (nmi, shares) in [(false, [80, 0]), (true, [20, 60])] {
+        let mut scene = Scene::new();
+        scene.manifest.events[0].nmi = nmi;
+        scene.attached(1, "seen", "kprobe:vfs_read", 100);
+        scene.attached(2, "blind", "kprobe:finish_task_switch", 300);
+        scene.samples(80, "kprobe_dispatcher");
+        let folder = scene.folder()?;
+        for (program, samples) in ["seen", "blind"].into_iter().zip(shares) {
+            let hooks = folder.report(&["hooks", "a.brr", "--prog", program])?;
+            expect(&hooks, "dispatch_samples", json!([[samples]]));
+        }
+    }
+    Ok(())
+}
+
+fn a_hook_says_when_it_holds_more_than_was_chosen() -> Result<()> {
+    let mut scene = Scene::new();
+    for (prog_id, name) in [(1, "first"), (2, "second")] {
+        scene.attached(prog_id, name, "kprobe:f", 100);
+        scene.samples(40, name);
+    }
+    let folder = scene.folder()?;
+    for (programs, note) in [("first", json!("includes other programs")), ("*", json!(null))] {
+        expect(&folder.report(&["hooks", "a.brr", "--prog", programs])?, "note", json!([[note]]));
     }
     Ok(())
 }

@@ -6,6 +6,7 @@ mod counts;
 mod findings;
 mod hooks;
 mod live;
+mod manual;
 mod output;
 pub mod scene;
 mod sql;
@@ -32,6 +33,7 @@ pub fn trials() -> Vec<Trial> {
         counts::TESTS,
         findings::TESTS,
         hooks::TESTS,
+        manual::TESTS,
         output::TESTS,
         sql::TESTS,
     ]

@@ -75,6 +75,13 @@ fn several_recordings_keep_their_ids_apart() -> Result<()> {
         ["b.brr", "beta", "same_id", 20]
     ]);
     expect(&folder.report(&["top", "a.brr", "b.brr"])?, "recording host program samples", expected);
+    let first = folder.report(&["top", "b.brr", "a.brr", "--limit", "2"])?;
+    expect(&first, "program", json!([["count_calls"], ["no_btf"]]));
+    let screens = folder.analyze(&["a.brr", "b.brr"])?.success()?;
+    assert!(
+        screens.starts_with("a.brr\nalpha: ") && screens.contains("\nb.brr\nbeta: "),
+        "{screens}"
+    );
     let chosen = folder.report(&["lines", "a.brr", "b.brr", "--prog", "same*,2"])?;
     expect(&chosen, "program", json!([["no_btf"], ["same_id"]]));
     Ok(())

@@ -75,7 +75,7 @@ fn on_host() -> Scenario {
             let headers = whole.windows(37).enumerate().filter(|(_, header)| {
                 header.starts_with(b"PK\x03\x04") && header.ends_with(b"commit/")
             });
-            let last_commit = headers.last().unwrap().0;
+            let last_commit = headers.next_back().unwrap().0;
             std::fs::write(run.path("cut.brr"), &whole[..last_commit])?;
             let end = |file| run.sql(file, "select max(end_ns) as end_ns from intervals");
             assert_eq!(end("cut.brr")?.one().int("end_ns"), end("late.brr")?.one().int("end_ns"));

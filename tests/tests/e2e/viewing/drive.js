@@ -71,6 +71,8 @@ addEventListener("load", () => {
   document.documentElement.style.width = "360px";
   all("#graph button").at(-1).dispatchEvent(new Event("mouseover", { bubbles: true }));
   seen.cutOnPhone = all("body, #pointed, #step").filter(isCut).length;
+  const sticksOut = (part) => part.getBoundingClientRect().right > 360 && !part.closest(".scroll");
+  seen.tooWide = all("main *").filter(sticksOut).map((part) => part.outerHTML.slice(0, 80));
 
   const code = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
   document.documentElement.textContent = JSON.stringify(seen).replace(/[<>&\u00a0]/g, code);

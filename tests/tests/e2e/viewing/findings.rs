@@ -9,6 +9,7 @@ use libtest_mimic::Trial;
 const SCRIPT: &str = r#"
 load contending run maps/trouble --only contending --threads 2 --pin -n 60000
 load alone run maps/trouble --only contending -n 100000
+load spreading run findings/habits --only spreading --threads 2 --pin -n 60000
 load evicting run maps/trouble --only evicting -n 400000
 load filling run maps/trouble --only evicting --max-entries recent=2000000 -n 30000
 load stalling run maps/trouble --only stalling -n 60000
@@ -16,7 +17,7 @@ for job in adding refreshing counting clocking; do
     load $job run findings/habits --only $job -n 200000
 done
 load glancing run findings/habits --only glancing -n 50000
-jobs="evicting filling contending alone stalling adding refreshing counting clocking glancing"
+jobs="evicting filling contending alone spreading stalling adding refreshing counting clocking glancing"
 record a -F 4999 --stats off
 for job in $jobs; do go $job; done
 stop a
@@ -106,7 +107,7 @@ fn ranked(run: &Run) -> Result<()> {
 
 pub fn trials() -> Vec<Trial> {
     let mut trials = Scenario::new("viewing::findings", &[Kernel::Host], SCRIPT)
-        .check("lock", |run| of_map(run, "lock", &["contending", "alone", "adding"], "shared"))
+        .check("lock", |run| of_map(run, "lock", &["contending", "alone", "spreading", "adding"], "shared"))
         .check("eviction", |run| {
             if run.sql("a.brr", "select count(entries) as n from map_occupancy")?.one().int("n")
                 == 0

@@ -44,7 +44,7 @@ fn browse(folder: &Folder, recording: &str, frame: &str) -> Result<Value> {
     assert_eq!([&seen["scripts"], &seen["outside"], &seen["requests"]], [2, 0, 0]);
     assert_eq!(seen["overflows"], false);
     for fault in ["deadLinks", "cutListings", "cutOnPhone"] {
-        assert_eq!(seen[fault], 0, "{fault}");
+        assert_eq!(seen[fault], 0, "{fault}: {}", seen["tooWide"]);
     }
     assert_eq!(seen["escaped"], seen["whole"]);
     assert!(seen["tabStops"].as_i64() <= Some(2), "{}", seen["tabStops"]);
