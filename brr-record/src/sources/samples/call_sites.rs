@@ -17,7 +17,9 @@ impl CallSites {
     pub fn learn(&mut self, stack: &[Place]) -> bool {
         let known = self.0.len();
         for pair in stack.windows(2) {
-            if let (Meaning::Program { selected: true }, Meaning::Kernel(_)) = (pair[0].meaning, pair[1].meaning) {
+            if let (Meaning::Program { selected: true }, Meaning::Kernel(_)) =
+                (pair[0].meaning, pair[1].meaning)
+            {
                 self.0.insert((pair[1].function_id, pair[1].byte_offset));
             }
         }
@@ -26,13 +28,15 @@ impl CallSites {
 
     /// Whether the stack's innermost function was entered from one.
     pub fn is_under(&self, stack: &[Place]) -> bool {
-        stack.get(1).is_some_and(|caller| self.0.contains(&(caller.function_id, caller.byte_offset)))
+        stack
+            .get(1)
+            .is_some_and(|caller| self.0.contains(&(caller.function_id, caller.byte_offset)))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use brr_format::kernel_roles::Role;
+    use brr_format::kernel_roles::role;
 
     use super::*;
 
@@ -41,7 +45,7 @@ mod tests {
         let kernel = |function_id, byte_offset| Place {
             function_id,
             byte_offset,
-            meaning: Meaning::Kernel(Role::of("driver_poll")),
+            meaning: Meaning::Kernel(role("driver_poll")),
         };
         let program = Place { meaning: Meaning::Program { selected: true }, ..kernel(9, 0) };
         let (mut sites, helper) = (CallSites::default(), kernel(1, 4));

@@ -1,7 +1,7 @@
 //! Samples, from per-CPU rings.
 
-mod modules;
 mod call_sites;
+mod modules;
 mod pace;
 mod rings;
 mod stacks;

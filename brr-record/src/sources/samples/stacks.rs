@@ -50,7 +50,8 @@ impl Stacks {
             known_places: FxHashMap::default(),
             generation: 0,
             by_frames: FxHashMap::default(),
-            next_id: 0, call_sites: CallSites::default(),
+            next_id: 0,
+            call_sites: CallSites::default(),
             places: Vec::new(),
             frames: Vec::new(),
         }

@@ -72,7 +72,7 @@ fn on_host() -> Scenario {
         })
         .check("measurements_are_committed_before_the_last_survey", |run| {
             let whole = std::fs::read(run.path("late.brr"))?;
-            let headers = whole.windows(37).enumerate().filter(|(_, header)| {
+            let mut headers = whole.windows(37).enumerate().filter(|(_, header)| {
                 header.starts_with(b"PK\x03\x04") && header.ends_with(b"commit/")
             });
             let last_commit = headers.next_back().unwrap().0;

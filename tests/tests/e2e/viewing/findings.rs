@@ -107,7 +107,9 @@ fn ranked(run: &Run) -> Result<()> {
 
 pub fn trials() -> Vec<Trial> {
     let mut trials = Scenario::new("viewing::findings", &[Kernel::Host], SCRIPT)
-        .check("lock", |run| of_map(run, "lock", &["contending", "alone", "spreading", "adding"], "shared"))
+        .check("lock", |run| {
+            of_map(run, "lock", &["contending", "alone", "spreading", "adding"], "shared")
+        })
         .check("eviction", |run| {
             if run.sql("a.brr", "select count(entries) as n from map_occupancy")?.one().int("n")
                 == 0

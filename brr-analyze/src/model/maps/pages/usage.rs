@@ -48,7 +48,10 @@ impl Usage {
     pub fn new(map: &Map, touches: &[Touch], memory: Memory) -> Self {
         let mut groups = BTreeMap::<_, Vec<Touch>>::new();
         for touch in touches {
-            groups.entry((touch.part, touch.cpu.filter(|_| touch.part == Part::PerCpu))).or_default().push(*touch);
+            groups
+                .entry((touch.part, touch.cpu.filter(|_| touch.part == Part::PerCpu)))
+                .or_default()
+                .push(*touch);
         }
         let in_accesses = touches.iter().filter(|touch| touch.in_access).count();
         let is_timed = |touch: &&Touch| touch.in_access || in_accesses < FEWEST_IN_ACCESSES;
