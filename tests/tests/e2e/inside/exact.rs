@@ -7,10 +7,14 @@ use libtest_mimic::Trial;
 use super::of_job;
 
 const SCRIPT: &str = r#"
-case $KERNEL in host) runs=3000000 rate=4999 ;; arm64) runs=200000 rate=4999 ;; *) runs=300000 rate=499 ;; esac
+case $KERNEL in
+    host) runs=3000000 keys=200000 rate=4999 ;;
+    arm64) runs=200000 keys=60000 rate=4999 ;;
+    *) runs=300000 keys=100000 rate=499 ;;
+esac
 load by_slot run inside/choosing --only by_slot -n $runs
 load by_branch run inside/choosing --only by_branch -n $runs
-load walking walk inside/choosing --only by_slot --fill second --map second -n $((runs / 30))
+load walking walk inside/choosing --only by_slot --fill second --map second -n $keys
 record a -F $rate --stats off
 for job in by_slot by_branch walking; do go $job; done
 stop a
