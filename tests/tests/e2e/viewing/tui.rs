@@ -138,7 +138,7 @@ pub fn drills_down(run: &Run) -> Result<()> {
 
     let screen = tmux.press(&["2"], "operation")?;
     assert!(matches!(words_of(&screen, "recent")[..], ["recent", "update", _, _, "evicting", ..]));
-    let screen = tmux.press(&["7"], "max entries")?;
+    let screen = tmux.press(&["7"], "peak full")?;
     assert!(matches!(words_of(&screen, "recent")[..], ["recent", "lru_hash", ..]), "{screen}");
     tmux.press(&["8"], "brr-record --tlb")?;
     let screen = tmux.press(&["4"], "p99")?;
