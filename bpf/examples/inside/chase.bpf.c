@@ -62,7 +62,7 @@ static __always_inline __u32 next_key(__u64 *state)
         _Pragma("nounroll") for (int step = 0; step < LOOKUPS; step++) \
         { \
             __u32 number = next_key(&state); \
-            __u64 *value = bpf_map_lookup_elem(&map, key_of); \
+            __u64 *value = bpf_map_lookup_elem(&(map), key_of); \
             if (value) \
                 state += *value >> 32; \
         } \

@@ -80,10 +80,12 @@ fn contention(model: &Model) -> Result<Vec<Contention>> {
     Ok(rows.into_values().collect())
 }
 
-/// From sightings of a cache line and a CPU: the pairs from different CPUs that have the same line,
-/// for each pair from one CPU.
-fn rivals(seen: &[((i64, i64), i64)]) -> Option<f64> {
-    let pairs = |key: fn(&((i64, i64), i64)) -> ((i64, i64), i64)| {
+/// A bucket's page and cache line, and the CPU that was at it.
+type Sighting = ((i64, i64), i64);
+
+/// The pairs of sightings from different CPUs that have the same line, for each pair from one CPU.
+fn rivals(seen: &[Sighting]) -> Option<f64> {
+    let pairs = |key: fn(&Sighting) -> Sighting| {
         let mut counts = FxHashMap::<_, f64>::default();
         seen.iter().for_each(|sighting| *counts.entry(key(sighting)).or_default() += 1.0);
         counts.values().map(|count| count * count).sum::<f64>()
