@@ -39,7 +39,7 @@ pub fn trials() -> Vec<Trial> {
             Ok(())
         })
         .check("arrays_and_older_recordings_have_no_counts", |run| {
-            let old = brr_tests::repository().join("fixtures/x86-64.brr");
+            let old = brr_tests::repository().join("fixtures/format-1.brr");
             let rows = run.report(&["occupancy", &old.to_string_lossy()])?;
             assert!(!rows.is_empty() && rows.iter().all(|row| row.get("entries").is_null()));
             assert!(reported(run, "fixed")?.get("full_pct").is_null());
