@@ -66,7 +66,7 @@ pub enum Body<'a> {
 }
 
 /// `IDENTIFIER | IP | TID | TIME | ADDR | PERIOD | CALLCHAIN | REGS_USER`, with two registers,
-/// `REGS_INTR`, and `CGROUP` where the kernel has it.
+/// and then `REGS_INTR` and `CGROUP` where the kernel gives them.
 #[derive(Debug, PartialEq)]
 pub struct Sample<'a> {
     pub in_kernel: bool,
@@ -147,9 +147,11 @@ fn parse_sample(mut input: Cursor<'_>, misc: u16) -> Option<Record<'_>> {
     let abi = rest.u64()?;
     let registers = if abi == REGS_ABI_NONE { None } else { rest.u64().zip(rest.u64()) };
     let (first_argument, user_ip) = registers.filter(|_| abi == REGS_ABI_64).unzip();
-    let has_registers = rest.u64().is_some_and(|abi| abi != REGS_ABI_NONE);
-    let (registers, after) = rest.0.split_first_chunk().filter(|_| has_registers).unzip();
-    let cgroup_id = Cursor(after.unwrap_or(rest.0)).u64();
+    // Either of the last two may be missing. Registers follow a word that is 0 when there are none,
+    // and no cgroup has the id 0.
+    let (registers, after) = rest.0.get(8..).and_then(<[u8]>::split_first_chunk).unzip();
+    let last = after.unwrap_or(rest.0).last_chunk().map(|word| u64::from_ne_bytes(*word));
+    let cgroup_id = last.filter(|&id| id != 0);
     let in_kernel = misc & CPU_MODE_MASK == MODE_KERNEL;
     let callchain = callchain.as_chunks().0;
     let sample = Sample {
@@ -230,12 +232,18 @@ mod tests {
 
     #[test]
     fn the_cgroup_follows_the_registers_whether_there_are_any_or_not() {
-        for words in [vec![REGS_ABI_NONE], [REGS_ABI_64].into_iter().chain(100..116).collect()] {
-            let mut bytes = sample_record(3);
-            bytes.extend(words.iter().chain(&[42]).flat_map(|word| word.to_le_bytes()));
-            let Body::Sample(sample) = parse(&bytes).unwrap().body else { panic!("not a sample") };
-            let registers = sample.registers().map_or(Vec::new(), Vec::from);
-            assert_eq!((&registers[..], sample.cgroup_id), (&words[1..], Some(42)));
+        let all = [REGS_ABI_64].into_iter().chain(100..116).collect();
+        for words in [vec![], vec![REGS_ABI_NONE], all] {
+            for cgroup_id in [None, Some(42)] {
+                let mut bytes = sample_record(3);
+                bytes.extend(words.iter().chain(&cgroup_id).flat_map(|word| word.to_le_bytes()));
+                let Body::Sample(sample) = parse(&bytes).unwrap().body else {
+                    panic!("not a sample")
+                };
+                let registers = sample.registers().map_or(Vec::new(), Vec::from);
+                assert_eq!(registers, words.get(1..).unwrap_or_default());
+                assert_eq!(sample.cgroup_id, cgroup_id);
+            }
         }
     }
 

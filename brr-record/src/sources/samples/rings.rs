@@ -72,15 +72,19 @@ impl CpuRing {
             paces[index].apply(&mut builder, sampled.period, frequency_hz);
             builder
                 .sample(SampleFlag::IP | SampleFlag::ADDR | SampleFlag::PERIOD)
-                .sample(SampleFlag::CALLCHAIN | SampleFlag::REGS_USER | SampleFlag::REGS_INTR)
+                .sample(SampleFlag::CALLCHAIN | SampleFlag::REGS_USER)
                 .exclude_callchain_user(true)
                 .sample_regs_user(USER_REGISTERS);
             // perf-event2's method of this name sets the user registers instead.
             builder.attrs_mut().sample_regs_intr = SAMPLED_REGISTERS;
-            // A kernel without CONFIG_CGROUP_PERF refuses the first.
-            let counter = ring::open_event(builder.clone().sample(SampleFlag::CGROUP));
-            let counter =
-                counter.or_else(|_| ring::open_event(&mut builder)).with_context(|| {
+            // Lockdown forbids the kernel's registers, and cgroups need CONFIG_CGROUP_PERF.
+            let (registers, cgroup) = (SampleFlag::REGS_INTR, SampleFlag::CGROUP);
+            let open = |more| ring::open_event(builder.clone().sample(more));
+            let counter = open(registers | cgroup)
+                .or_else(|_| open(registers))
+                .or_else(|_| open(cgroup))
+                .or_else(|_| open(SampleFlag::empty()))
+                .with_context(|| {
                     format!("cannot sample {} on CPU {cpu}", sampled.described.name)
                 })?;
             events.push(OpenEvent { kernel_id: counter.id(), index, throttled_since: None });
