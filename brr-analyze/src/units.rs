@@ -1,11 +1,11 @@
 //! Numbers as people read them.
 
-/// The unit is `ns`, `bytes`, `pct`, `error` (as a share of a count), or anything else for a count.
+/// The unit is `ns`, `bytes`, `pct`, `doubt` (an error as a share of its count), or anything else for a count.
 pub fn number(value: f64, unit: &str) -> String {
     match unit {
         "ns" => duration(value),
-        "error" if value < 1.0 => format!("±{}%", (100.0 * value).ceil()),
-        "error" => format!("(may be {} times as many)", separated((1.0 + value).ceil())),
+        "doubt" if value < 1.0 => format!("±{}%", (100.0 * value).ceil()),
+        "doubt" => format!("(may be {} times as many)", separated((1.0 + value).ceil())),
         "bytes" => {
             scaled(value, &[("B", 1024.), ("KiB", 1024.), ("MiB", 1024.), ("GiB", f64::MAX)])
         }

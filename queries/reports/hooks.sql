@@ -39,7 +39,7 @@ select hook, programs, events, program_ns, dispatch_ns, total_ns,
         case when taxes_others and dispatch_samples > 0 then 'all system calls pay its dispatch' end,
         case when shared then 'split' end,
         case events_basis
-            when 'scaled' then concat('events scaled', ' ' || pretty(events_error / nullif(events, 0), 'error'))
+            when 'scaled' then concat('events scaled', ' ' || pretty(events_error / nullif(events, 0), 'doubt'))
             when 'lower_bound' then 'events: lower bound'
         end,
         case when partly then 'has unrecorded programs' end

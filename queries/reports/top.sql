@@ -82,7 +82,7 @@ select shared as "group", program, case when instances = 1 then first_id end as 
         case when $merge and $by = 'program' and count(*) over (partition by program) > 1 then 'of ' || owner end,
         case when cpu_basis = 'stats' and runs > 0 then 'CPU by run statistics' end,
         case runs_basis
-            when 'scaled' then concat('runs scaled', ' ' || pretty(runs_error / nullif(runs, 0), 'error'))
+            when 'scaled' then concat('runs scaled', ' ' || pretty(runs_error / nullif(runs, 0), 'doubt'))
             when 'lower_bound' then 'runs: lower bound'
             when 'tail_called' then 'tail-called'
             when 'freplace' then 'freplace extension'

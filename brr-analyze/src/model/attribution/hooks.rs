@@ -26,6 +26,8 @@ pub struct Hooks {
     reached: FxHashMap<i64, Vec<usize>>,
     /// The hooks of programs' timers and workqueues.
     callbacks: FxHashMap<(i64, Kind), usize>,
+    /// The functions that those call. A stack that is cut off in a prologue shows no more.
+    called_back: FxHashMap<i64, Kind>,
 }
 
 pub struct Hook {
@@ -117,7 +119,11 @@ impl Hooks {
                 groups.entry((own, program.recorder)).or_default().push(program.prog_id);
             }
         }
-        let mut hooks = Self::default();
+        let called_back = |stack: Stack| Some((stack.outermost_bpf_function()?, stack.callback()?));
+        let mut hooks = Self {
+            called_back: stacks.iter().filter_map(called_back).collect(),
+            ..Self::default()
+        };
         for ((points, recorder), entries) in groups {
             hooks.own.extend(entries.iter().map(|&entry| (entry, hooks.all.len())));
             hooks.all.push(Hook::new(points, recorder, entries));
@@ -156,7 +162,12 @@ impl Hooks {
 
     /// The hooks for which a program may have been running in this stack.
     pub(super) fn behind(&self, stack: Stack, prog_id: i64) -> &[usize] {
-        match stack.callback().and_then(|kind| self.callbacks.get(&(prog_id, kind))) {
+        let by_function = || self.called_back.get(&stack.outermost_bpf_function()?).copied();
+        match stack
+            .callback()
+            .or_else(by_function)
+            .and_then(|kind| self.callbacks.get(&(prog_id, kind)))
+        {
             Some(hook) => std::slice::from_ref(hook),
             None => self.reached.get(&prog_id).map_or(&[], Vec::as_slice),
         }

@@ -105,6 +105,12 @@ impl<'a> Stack<'a> {
         matches!(kind, Hook::Timer | Hook::Workqueue).then_some(kind)
     }
 
+    /// The outermost function of a program.
+    pub(super) fn outermost_bpf_function(self) -> Option<i64> {
+        let depth = (0..self.context_len).rfind(|&depth| self.function(depth).prog_id.is_some())?;
+        Some(self.frames[depth].function_id)
+    }
+
     /// The frames, from the innermost, that are dispatch or were called by it.
     pub fn dispatch_len(self) -> usize {
         let start = (0..self.context_len).find(|&depth| self.hook(depth).is_some());

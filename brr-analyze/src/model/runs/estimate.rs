@@ -16,6 +16,8 @@ const FEWEST_SAMPLES: f64 = 10.0;
 const FEWEST_RUNS: f64 = 100.0;
 /// A window whose runs take this many times as long as its neighbours' had a stall in it.
 const STALL: f64 = 1.5;
+/// How much the time of a run is taken to wander, where too few windows show it.
+const UNKNOWN_SPREAD: f64 = 0.08;
 /// How much a run's own time differs with statistics on and off.
 const DRIFT: f64 = 0.02;
 
@@ -150,6 +152,20 @@ fn by_time(readings: &[Reading], speedup: Measure) -> Method {
     Method { runs, variance: unsteady.max(chance.sum::<f64>() + one_more) + slowed }
 }
 
+/// How far the windows' time for a run may be from that of all runs, as a share of it. The median
+/// of the steps between windows is not moved by one stall.
+fn unsteadiness(readings: &[Reading]) -> f64 {
+    let timed = readings.iter().filter(|reading| reading.runs >= FEWEST_RUNS);
+    let averages: Vec<_> = timed.map(|reading| reading.run_ns / reading.runs).collect();
+    let step = |pair: &[f64]| 2.0 * (pair[1] - pair[0]).abs() / (pair[1] + pair[0]).max(1.0);
+    let mut steps: Vec<_> = averages.windows(2).map(step).collect();
+    steps.sort_by(f64::total_cmp);
+    match averages.len() as f64 {
+        ..4.0 => UNKNOWN_SPREAD,
+        count => steps[steps.len() / 2] * (1.0 + 2.0 / count) / count.sqrt(),
+    }
+}
+
 /// Also gives the least and the most runs that the samples allow.
 fn by_samples(
     readings: &[Reading],
@@ -169,8 +185,8 @@ fn by_samples(
         .map(|(reading, &average)| reading.sampled_ns / net_ns(average));
     let runs: Vec<_> = runs.collect();
     let total: f64 = runs.iter().sum();
-    let (of_count, of_run) =
-        (samples.sqrt().recip(), (floor.sigma * total / sampled_ns).hypot(DRIFT));
+    let of_count = samples.sqrt().recip();
+    let of_run = (floor.sigma * total / sampled_ns).hypot(DRIFT).hypot(unsteadiness(readings));
     let least = total * (1.0 - 3.0 * of_count) / (1.0 + 3.0 * of_run);
     let most = total * (1.0 + 3.0 * of_count) / (1.0 - 3.0 * of_run).max(f64::MIN_POSITIVE);
     Some((Method { runs, variance: (total * of_count.hypot(of_run)).powi(2) }, (least, most)))
@@ -224,7 +240,9 @@ mod tests {
         for hit_every in [2, 20] {
             let runs = (0..20).map(|second| (if second % hit_every == 0 { 1e4 } else { 0.0 }, 2e5));
             let (ratio, sigma) = ratio(&seconds(500.0, runs), 4e6, (1.0, 0.0), Sight::Whole);
-            assert!((ratio - 1.0).abs() < 0.01 && sigma < 0.05, "{ratio} {sigma}");
+            // One window cannot show that all runs take the same time.
+            let claimed = if hit_every == 2 { 0.0..0.05 } else { 0.05..0.1 };
+            assert!((ratio - 1.0).abs() < 0.02 && claimed.contains(&sigma), "{ratio} {sigma}");
         }
     }
 

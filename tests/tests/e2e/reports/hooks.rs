@@ -13,6 +13,7 @@ tests! {
     leaving_a_program_out_does_not_give_its_dispatch_to_another,
     a_hook_that_a_timer_cannot_see_gets_no_share_of_samples,
     a_hook_says_when_it_holds_more_than_was_chosen,
+    a_callback_stays_its_timer_s_where_the_stack_is_cut_off,
     dispatch_goes_by_callers_then_names_then_events,
     each_kind_of_hook_has_its_own_dispatch,
     attachments_without_a_target_stay_apart,
@@ -74,6 +75,18 @@ fn a_hook_says_when_it_holds_more_than_was_chosen() -> Result<()> {
     for (programs, note) in [("first", json!("includes other programs")), ("*", json!(null))] {
         expect(&folder.report(&["hooks", "a.brr", "--prog", programs])?, "note", json!([[note]]));
     }
+    Ok(())
+}
+
+fn a_callback_stays_its_timer_s_where_the_stack_is_cut_off() -> Result<()> {
+    let mut scene = Scene::new();
+    scene.attached(1, "arm", "xdp:eth0", 1);
+    scene.function("ring", Some(1));
+    scene.samples(50, "ring bpf_timer_cb");
+    scene.samples(3, "ring");
+    scene.samples(1, "arm");
+    let hooks = scene.folder()?.report(&["hooks", "a.brr"])?;
+    expect(&hooks, "hook samples", json!([["timer:arm", 53], ["xdp:eth0", 1]]));
     Ok(())
 }
 
