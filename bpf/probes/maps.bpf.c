@@ -42,9 +42,6 @@ struct reading {
     struct range data;
 };
 
-/* A trie's node starts with two children, a prefix length and flags. */
-enum { TRIE_NODE_BYTES = 24 };
-
 static __always_inline __u64 padded(__u32 bytes)
 {
     return (bytes + 7ULL) & ~7ULL;
@@ -101,7 +98,8 @@ static __always_inline void read_trie(struct bpf_map *map, struct reading *out)
 
     out->shape = SHAPE_TRIE;
     out->entries = (__s64)BPF_CORE_READ(trie, n_entries);
-    out->entry_bytes = TRIE_NODE_BYTES + map->key_size - sizeof(__u32) + map->value_size;
+    out->entry_bytes =
+        bpf_core_type_size(struct lpm_trie_node) + map->key_size - sizeof(__u32) + map->value_size;
     out->head.bytes = bpf_core_type_size(struct lpm_trie);
     out->entry_remainder = (__u64)BPF_CORE_READ(trie, root) % 32;
 }

@@ -61,6 +61,10 @@ struct bpf_array {
     char value[1];
 };
 
+struct lpm_trie_node {
+    __u32 prefixlen;
+};
+
 struct lpm_trie {
     void *root;
     unsigned long n_entries;

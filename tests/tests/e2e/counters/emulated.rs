@@ -71,7 +71,9 @@ pub fn trials() -> Vec<Trial> {
 
 fn tlb(run: &Run) -> Result<()> {
     let tlb = run.report(&["tlb", "misses.brr", "--prog", "scattered"])?;
-    let [huge, tiny] = ["huge_table", "tiny_table"].map(|map| tlb.find("map", map));
+    // Samples whose stack lacks the program's frame have rows of their own, without a line.
+    let placed = tlb.filter(|row| !row.get("line").is_null());
+    let [huge, tiny] = ["huge_table", "tiny_table"].map(|map| placed.find("map", map));
     assert_near(huge.float("misses") / tiny.float("misses"), 3.0, 1.0);
     assert_eq!(huge.int("misses"), huge.int("samples") * 1_200_007);
     assert_near(huge.float("misses_per_run"), huge.float("misses") / 100_000.0, 0.01);
