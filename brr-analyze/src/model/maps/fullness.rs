@@ -13,7 +13,7 @@ const FULL_SHARE: f64 = 0.85;
 #[derive(Clone, Copy, Default)]
 pub struct Fullness {
     pub most_entries: i64,
-    /// The readings in which it was a full LRU map, less the others.
+    /// The readings in which it was a full LRU map, less the others in which it had entries.
     evicting_lead: i64,
 }
 
@@ -31,13 +31,13 @@ impl Fullness {
                 let is_full = full.get(&row.map_id).is_some_and(|&full| entries as f64 >= full);
                 let map = all.entry(row.map_id).or_default();
                 map.most_entries = map.most_entries.max(entries);
-                map.evicting_lead += if is_full { 1 } else { -1 };
+                map.evicting_lead += if is_full { 1 } else { -i64::from(entries > 0) };
             }
         }
         Ok(all)
     }
 
-    /// Whether it is an LRU map that was full for most of the time.
+    /// Whether it is an LRU map that was full for most of the time that it was in use.
     pub fn is_evicting(self) -> bool {
         self.evicting_lead > 0
     }
