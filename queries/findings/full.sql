@@ -11,4 +11,4 @@ from map_states s
 left join (select distinct busiest_map_id from program_parts where part = 'eviction' and least_pct >= 15) e
     on e.busiest_map_id = s.map_id
 where s.entries >= 0.95 * s.max_entries and s.max_entries >= 100 and (s.changed or s.adding_samples > 0)
-    and e.busiest_map_id is null
+    and not s.was_loaded and e.busiest_map_id is null

@@ -18,6 +18,7 @@
 --   looked for no further ahead than a thousand times the readings' span.
 -- @column samples: The samples in operations on it.
 -- @column adding_samples: Those in operations that can add an entry.
+-- @column was_loaded: Whether it got its entries in one go, and no program was seen adding any.
 -- @column wakeup_pct: The share of its operations' time that went to waking a reader.
 -- @cache
 with readings as (
@@ -33,6 +34,7 @@ with readings as (
 ), work as (
     select map_id, sum(samples) as samples,
         sum(samples) filter (where operation in ('update', 'push', 'map_update_elem', 'map_update_batch')) as adding_samples,
+        bool_or(operation in ('update', 'push')) as program_adds,
         100 * coalesce(sum(weighted_period) filter (where class = 'wakeup'), 0) / nullif(sum(weighted_period), 0) as wakeup_pct
     from costs
     where chosen and category <> 'recorder'
@@ -47,7 +49,7 @@ select m.map_id, coalesce(nullif(m.name, ''), 'map#' || m.map_id) as map, m.map_
     case when r.readings >= 3 and r.rises >= 0.75 * r.readings and r.rate > 0 and r.last_rate >= r.rate / 2
         and m.max_entries - r.entries between 1 and 1000 * r.entries_change
         then (m.max_entries - r.entries) / r.rate end as full_in_ns,
-    w.samples, w.adding_samples,
+    w.samples, w.adding_samples, r.rises between 1 and 3 and not coalesce(w.program_adds, false) as was_loaded,
     case when m.map_type in ('ringbuf', 'perf_event_array') and w.samples >= 20 then w.wakeup_pct end as wakeup_pct
 from maps m join chosen_maps c on c.map_id = m.map_id
 left join readings r on r.map_id = m.map_id

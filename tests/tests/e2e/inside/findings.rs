@@ -19,6 +19,11 @@ record a -F 4999 --stats off --flush 500ms
 go waking quiet
 sleep 2
 stop a
+record loaded
+load router run xdp_router -n 1000
+sleep 1
+stop loaded
+stop router
 stop pacing || :
 for job in growing settled waking quiet; do stop $job; done
 "#;
@@ -30,6 +35,18 @@ pub fn trials() -> Vec<Trial> {
             assert!(maps(run, "growing", "full")?.contains(&"cramped".into()));
             assert!(!maps(run, "growing", "full")?.contains(&"roomy".into()));
             assert_eq!(maps(run, "settled", "full")?, [""; 0]);
+            Ok(())
+        })
+        .check("a_table_loaded_to_fit_is_no_fault", |run| {
+            let id = run.workload("router")?.map_id("routes");
+            let routes = run.report(&["occupancy", "loaded.brr"])?.find("map_id", id);
+            assert_eq!(routes.float("full_pct"), 100.0);
+            assert!(
+                run.report(&["findings", "loaded.brr"])?
+                    .with("map_id", id)
+                    .with("rule", "full")
+                    .is_empty()
+            );
             Ok(())
         })
         .check("filling", filling)
