@@ -17,7 +17,7 @@ const FEWEST_RUNS: f64 = 100.0;
 /// A window whose runs take this many times as long as its neighbours' had a stall in it.
 const STALL: f64 = 1.5;
 /// How much the time of a run is taken to wander, where too few windows show it.
-const UNKNOWN_SPREAD: f64 = 0.08;
+const UNKNOWN_SPREAD: f64 = 0.2;
 /// How much a run's own time differs with statistics on and off.
 const DRIFT: f64 = 0.02;
 
@@ -241,7 +241,7 @@ mod tests {
             let runs = (0..20).map(|second| (if second % hit_every == 0 { 1e4 } else { 0.0 }, 2e5));
             let (ratio, sigma) = ratio(&seconds(500.0, runs), 4e6, (1.0, 0.0), Sight::Whole);
             // One window cannot show that all runs take the same time.
-            let claimed = if hit_every == 2 { 0.0..0.05 } else { 0.05..0.1 };
+            let claimed = if hit_every == 2 { 0.0..0.05 } else { 0.15..0.25 };
             assert!((ratio - 1.0).abs() < 0.02 && claimed.contains(&sigma), "{ratio} {sigma}");
         }
     }

@@ -8,10 +8,12 @@ use libtest_mimic::Trial;
 
 use super::whole;
 
+/// perf watches only the workloads. Watching the whole host, it can fail to read its own records of
+/// the programs that others load meanwhile.
 const BESIDE_PERF: &str = r#"
 load fixed run checks/long_names checks/hot_subprogram -n 80000
 load datapath run xdp_nat xdp_router tail_chain -n 1500000
-spawn perf perf record -a -g -e cpu-clock -F 4001 --no-buildid -o perf.data -- \
+spawn perf perf record -p "$(pid fixed),$(pid datapath)" -g -e cpu-clock -F 4001 --no-buildid -o perf.data -- \
     sh -c 'echo armed; until [ -e over ]; do sleep 0.1; done'
 await perf armed
 record a -e cpu-clock -F 4999 --stats off

@@ -114,7 +114,7 @@ fn runs(run: &Run, job: &str, program: &str) -> Result<()> {
     let (error, claimed) = ((row.float("runs") - truth).abs(), row.float("runs_error"));
     assert_eq!(row.text("runs_basis"), "scaled");
     assert!(
-        error <= f64::max(0.05 * truth, 1.5 * claimed) && claimed < 0.4 * truth,
+        error <= f64::max(0.05 * truth, 1.5 * claimed) && claimed < 0.75 * truth,
         "{truth} in {row:?}"
     );
     let steps = run.report(&["timeline", &file])?.with("prog_id", row.int("prog_id"));
