@@ -10,6 +10,7 @@ fn main() {
         ("spans", "spans", None),
         ("maps", "maps", None),
         ("sockets", "sockets", None),
+        ("symbols", "symbols", None),
         ("idle", "idle", None),
         ("idle_inline", "idle", Some("-DBRR_INLINE_COUNTERS")),
     ];

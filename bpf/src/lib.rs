@@ -12,6 +12,9 @@ pub const MAPS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/maps.bpf.o"));
 /// The iterator that lists the programs of sockets.
 pub const SOCKETS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/sockets.bpf.o"));
 
+/// The program that looks up one of the kernel's symbols.
+pub const SYMBOLS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/symbols.bpf.o"));
+
 /// Programs that do nothing, for calibration.
 pub const IDLE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/idle.bpf.o"));
 

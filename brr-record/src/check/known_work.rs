@@ -9,7 +9,7 @@ use libbpf_rs::{Object, Program, ProgramInput};
 use memmap2::{Advice, MmapMut};
 
 use crate::kernel::clock::{self, MILLISECOND};
-use crate::sources::spans::object;
+use crate::kernel::object;
 
 const PROGRAM: &str = "brr_known";
 /// The function of the program that takes [`MOST_SHARE`] of its time.

@@ -7,6 +7,7 @@ pub mod clock;
 pub mod cpus;
 pub mod kallsyms;
 pub mod netlink;
+pub mod object;
 pub mod perf_record;
 pub mod procfs;
 pub mod ring;

@@ -10,7 +10,7 @@ use brr_format::tables::{Health, Interval};
 
 use super::budget::{self, HIGHEST_HZ, Prices, Usage};
 use crate::events::Event;
-use crate::kernel::kallsyms::Kallsyms;
+use crate::kernel::kallsyms::{Kallsyms, Lookup};
 use crate::kernel::procfs::RATE_LIMIT;
 use crate::kernel::waiter::Waiter;
 use crate::kernel::{cgroups, clock, cpus, procfs};
@@ -83,13 +83,14 @@ impl Capture {
         if maps.is_some() && args.events.must_estimate_tlb(&sampled) {
             others.push(Box::new(Walks::measure()?));
         }
+        let lookup = Lookup::load().ok();
         let own = crate::sources::attachments::own_programs();
 
         // Notices come first, so that no program falls between them and the scan.
         let attachments = Attachments::start(budget_cpus, waiter.clone())?;
         let watcher = Watcher::start(&online, budget_cpus, waiter.clone(), attachments.on_load())?;
         let mut tally = Tally::new(
-            Symbols::new(Kallsyms::read()?),
+            Symbols::new(Kallsyms::new(lookup)?),
             Stacks::new(args.keep_all),
             &scope.pids,
             maps,
@@ -282,7 +283,7 @@ impl Capture {
             }
             std::thread::sleep(SETTLING_STEP);
         }
-        self.programs.declare_functions(&self.sampler.tally.symbols, &mut self.sink.rows);
+        self.programs.declare_functions(&mut self.sampler.tally.symbols, &mut self.sink.rows);
         self.attachments.add_rows(&mut self.programs, &mut self.sink.rows);
         self.pods.poll(&mut self.sink.rows)
     }
@@ -301,7 +302,7 @@ impl Capture {
 
     /// Adds what the file still lacks, as far as it is known.
     pub fn end_file(&mut self) {
-        self.programs.describe_all(&self.sampler.tally.symbols, &mut self.sink.rows);
+        self.programs.describe_all(&mut self.sampler.tally.symbols, &mut self.sink.rows);
     }
 
     /// Opens the events again where CPUs came or went. Returns how many are online if so.

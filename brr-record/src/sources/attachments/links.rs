@@ -9,14 +9,14 @@ use libbpf_rs::libbpf_sys as sys;
 use super::{Attachment, probes, sockets};
 use crate::kernel::bpf::{self, Object, TypeOf};
 use crate::kernel::btf::BtfCache;
-use crate::kernel::kallsyms::Kallsyms;
+use crate::kernel::kallsyms::Listing;
 use crate::kernel::{c_text, procfs};
 
 /// What describing links needs only now and then, and is too large to keep.
 #[derive(Default)]
 pub struct Names {
     btf: BtfCache,
-    kallsyms: Option<Kallsyms>,
+    kallsyms: Option<Listing>,
 }
 
 /// A link's attach points. They lack what only a look at the attach point itself can tell.

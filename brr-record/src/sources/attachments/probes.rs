@@ -7,7 +7,7 @@ use libbpf_rs::libbpf_sys as sys;
 use super::Attachment;
 use super::links::refill;
 use crate::kernel::bpf::Object;
-use crate::kernel::kallsyms::Kallsyms;
+use crate::kernel::kallsyms::Listing;
 use crate::kernel::{c_text, procfs};
 
 /// A link with more attach points than this is one row.
@@ -76,7 +76,7 @@ fn event_name(pmu: u32, config: u64) -> String {
 pub fn kprobe_multi(
     link: &Object,
     info: &sys::bpf_link_info,
-    kallsyms: &mut Option<Kallsyms>,
+    kallsyms: &mut Option<Listing>,
 ) -> Vec<Attachment> {
     // SAFETY: the union holds only integers.
     let multi = unsafe { info.__bindgen_anon_1.kprobe_multi };
@@ -93,7 +93,7 @@ pub fn kprobe_multi(
             details.kprobe_multi.count = multi.count;
         })
     };
-    let kallsyms = kallsyms.get_or_insert_with(|| Kallsyms::read().unwrap_or_default());
+    let kallsyms = kallsyms.get_or_insert_with(|| Listing::read().unwrap_or_default());
     // Addresses that are hidden from us read as 0.
     let name = |&address| Some(kallsyms.find(address).filter(|_| address != 0)?.name);
     let names: Vec<&str> = addresses.iter().map(|address| name(address).unwrap_or("")).collect();

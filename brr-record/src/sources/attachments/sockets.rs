@@ -15,7 +15,7 @@ use libbpf_rs::{Iter, Link, libbpf_sys as sys};
 use super::{Attachment, Deadline, holders};
 use crate::kernel::bpf::{self, Kind, Object, TypeOf};
 use crate::kernel::c_text;
-use crate::sources::spans::object::{self, Plain};
+use crate::kernel::object::{self, Plain};
 
 pub const SOCKET_TYPES: [u32; 2] =
     [sys::BPF_PROG_TYPE_SOCKET_FILTER, sys::BPF_PROG_TYPE_SK_REUSEPORT];

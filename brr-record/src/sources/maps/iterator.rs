@@ -11,7 +11,7 @@ pub use brr_bpf::maps::reading as Reading;
 use libbpf_rs::{Iter, Link};
 
 use crate::kernel::clock;
-use crate::sources::spans::object::{self, Plain};
+use crate::kernel::object::{self, Plain};
 
 /// The values of `enum shape` in `maps.bpf.c`.
 pub mod shape {

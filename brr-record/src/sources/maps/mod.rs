@@ -10,7 +10,6 @@ mod survey;
 mod walks;
 
 use std::cell::RefCell;
-use std::ops::Range;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -21,7 +20,6 @@ pub use self::registers::{Pointers, SAMPLED as SAMPLED_REGISTERS, is_kernel_addr
 use self::survey::Survey;
 pub use self::walks::Walks;
 use super::{Missing, Sink, Source};
-use crate::kernel::kallsyms::Kallsyms;
 use crate::kernel::perf_record::Sample;
 
 /// The session drives one of these as a source, and the tally asks a clone about each sample.
@@ -29,7 +27,6 @@ use crate::kernel::perf_record::Sample;
 pub struct Maps {
     survey: Rc<RefCell<Survey>>,
     pages: Rc<RefCell<Pages>>,
-    trie_walks: Vec<Range<u64>>,
 }
 
 impl Maps {
@@ -45,16 +42,7 @@ impl Maps {
         };
         let survey = Survey::new().map_err(explain).ok()?;
         let pages = Pages::new(rustix::param::page_size() as u64);
-        Some(Self {
-            survey: Rc::new(survey.into()),
-            pages: Rc::new(pages.into()),
-            trie_walks: Vec::new(),
-        })
-    }
-
-    /// Prepares it to be asked about samples.
-    pub fn with_symbols(self, kallsyms: &Kallsyms) -> Self {
-        Self { trie_walks: kallsyms.code_of(&registers::TRIE_WALKS), ..self }
+        Some(Self { survey: Rc::new(survey.into()), pages: Rc::new(pages.into()) })
     }
 
     /// Adds what a sample's registers point at. `data_address` is 0 unless the event gave one.
@@ -62,14 +50,13 @@ impl Maps {
         if let Some(registers) = sample.registers().filter(|_| sample.in_kernel)
             && let Some(directory) = self.survey.borrow_mut().directory_at(time_ns)
         {
-            let in_trie_walk = self.trie_walks.iter().any(|code| code.contains(&sample.ip));
-            into.resolve(directory, time_ns, &registers, data_address, in_trie_walk);
+            into.resolve(directory, time_ns, &registers, data_address);
         }
     }
 
     /// Offers the pages of a sample that was kept.
-    pub fn add_pages(&self, pointers: &Pointers, stack_id: i64, cpu: u32) {
-        for &touch in &pointers.touches {
+    pub fn add_pages(&self, pointers: &Pointers, in_trie_walk: bool, stack_id: i64, cpu: u32) {
+        for touch in pointers.touches(in_trie_walk) {
             self.pages.borrow_mut().add(touch, stack_id, cpu);
         }
     }

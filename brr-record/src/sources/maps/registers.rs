@@ -40,8 +40,6 @@ const PER_CPU_DISTANCE: u64 = 64 << 30;
 /// Kernel code, and small negative numbers, are above this.
 const TOP: u64 = 0xffff_ffff_0000_0000;
 
-/// The functions that walk down a trie.
-pub const TRIE_WALKS: [&str; 2] = ["trie_lookup_elem", "longest_prefix_match"];
 /// Values that take no more than this, such as most global data, are not worth counting pages in.
 const SMALL_BYTES: u64 = 4096;
 
@@ -61,7 +59,13 @@ pub struct Pointers {
     /// The maps pointed at, in order of id, and whether at an element or value.
     pub maps: Vec<(u32, bool)>,
     /// At most one for each part of a map.
-    pub touches: Vec<Touch>,
+    touches: Vec<Touch>,
+    /// The pointers that are in no range of a map, and what they can be told by.
+    loose: Vec<u64>,
+    stack: u64,
+    slab_map: Option<(Option<u32>, (u64, u32))>,
+    any_trie: Option<(u64, u32)>,
+    has_per_cpu_map: bool,
 }
 
 pub fn is_kernel_address(address: u64) -> bool {
@@ -72,17 +76,16 @@ impl Pointers {
     pub fn clear(&mut self) {
         self.maps.clear();
         self.touches.clear();
+        self.loose.clear();
     }
 
     /// Adds what the registers point at, and first the address that a precise event gave, or 0.
-    /// `in_trie_walk` says that one of [`TRIE_WALKS`] was running.
     pub fn resolve(
         &mut self,
         directory: &Directory,
         time_ns: i64,
         registers: &Registers,
         data_address: u64,
-        in_trie_walk: bool,
     ) {
         // Which registers hold pointers is too random to branch on.
         let (mut pointers, mut count) = ([(0, false); 16], 0);
@@ -92,40 +95,40 @@ impl Pointers {
         };
         offer(data_address, false);
         LAYOUT.newest_first.iter().for_each(|&at| offer(registers[at], at == LAYOUT.argument));
-        let (mut loose, mut loose_count, mut slab_map) = ([0; 16], 0, None);
+        (self.stack, self.slab_map) = (registers[LAYOUT.stack], None);
+        (self.any_trie, self.has_per_cpu_map) = (directory.any_trie, directory.has_per_cpu_map);
         for &(address, is_argument) in &pointers[..count] {
             match directory.find(address, time_ns) {
                 Some(area) => {
                     self.add(area, address, is_argument);
-                    slab_map = slab_map.or(area.slab.map(|slab| (Some(area.map_id), slab)));
+                    self.slab_map =
+                        self.slab_map.or(area.slab.map(|slab| (Some(area.map_id), slab)));
                 }
-                None => {
-                    loose[loose_count] = address;
-                    loose_count += 1;
-                }
+                None => self.loose.push(address),
             }
         }
         self.maps.sort_unstable();
+    }
 
-        // What has no fixed range is told by the region that it is in, and by its alignment.
-        let (loose, stack) = (&loose[..loose_count], registers[LAYOUT.stack]);
-        let mut add = |map_id, part, address: Option<&u64>| {
-            let touch = |&address| Touch { map_id, part, address, part_bytes: None };
-            self.touches.extend(address.map(touch));
+    /// The places pointed at. What has no fixed range is told by the region that it is in, and by
+    /// its alignment.
+    pub fn touches(&self, in_trie_walk: bool) -> impl Iterator<Item = Touch> {
+        let find = |map_id, part, fits: &dyn Fn(u64) -> bool| {
+            let address = self.loose.iter().copied().find(|&address| fits(address))?;
+            Some(Touch { map_id, part, address, part_bytes: None })
         };
         // The walk down a trie has no more need of the trie's own address.
-        let trie = directory.any_trie.filter(|_| in_trie_walk);
-        if let Some((map_id, (near, remainder))) = trie.map(|slab| (None, slab)).or(slab_map) {
-            let is_element = |address: &&u64| {
-                address.abs_diff(near) < DIRECT_MAP_BYTES.min(address.abs_diff(stack))
-                    && *address % 32 == u64::from(remainder)
-            };
-            add(map_id, Part::Slab, loose.iter().find(is_element));
-        }
-        if directory.has_per_cpu_map {
-            let is_value = |address: &&u64| address.saturating_sub(stack) > PER_CPU_DISTANCE;
-            add(None, Part::PerCpu, loose.iter().find(is_value));
-        }
+        let trie = self.any_trie.filter(|_| in_trie_walk).map(|slab| (None, slab));
+        let element = trie.or(self.slab_map).and_then(|(map_id, (near, remainder))| {
+            find(map_id, Part::Slab, &|address| {
+                address.abs_diff(near) < DIRECT_MAP_BYTES.min(address.abs_diff(self.stack))
+                    && address % 32 == u64::from(remainder)
+            })
+        });
+        let value = find(None, Part::PerCpu, &|address| {
+            self.has_per_cpu_map && address.saturating_sub(self.stack) > PER_CPU_DISTANCE
+        });
+        self.touches.iter().copied().chain(element).chain(value)
     }
 
     fn add(&mut self, area: &Area, address: u64, is_argument: bool) {
@@ -159,10 +162,6 @@ mod tests {
 
     /// Map 1 is an array, 2 a trie and 3 a per-CPU map. `values` go to the newest registers.
     fn resolve(values: &[u64]) -> Pointers {
-        resolve_in(false, values)
-    }
-
-    fn resolve_in(in_trie_walk: bool, values: &[u64]) -> Pointers {
         let map =
             |id, start| Reading { id, head: range { start, bytes: 256 }, ..Reading::default() };
         let maps = [
@@ -183,12 +182,12 @@ mod tests {
         let others = LAYOUT.newest_first.into_iter().filter(|&at| at != LAYOUT.argument);
         others.zip(values).for_each(|(at, &value)| registers[at] = value);
         registers[LAYOUT.argument] = VMALLOC + 256;
-        pointers.resolve(&directory, 1, &registers, 0, in_trie_walk);
+        pointers.resolve(&directory, 1, &registers, 0);
         pointers
     }
 
     fn places(pointers: &Pointers) -> Vec<(Option<u32>, Part, u64)> {
-        pointers.touches.iter().map(|touch| (touch.map_id, touch.part, touch.address)).collect()
+        pointers.touches(false).map(|touch| (touch.map_id, touch.part, touch.address)).collect()
     }
 
     #[test]
@@ -206,8 +205,11 @@ mod tests {
         let found = places(&resolve(&[packet, on_stack, node, DIRECT]));
         assert_eq!(found, [(Some(2), Part::Slab, node)]);
         assert_eq!(places(&resolve(&[packet, on_stack, node])), []);
-        let found = places(&resolve_in(true, &[packet, on_stack, node]));
-        assert_eq!(found, [(None, Part::Slab, node)]);
+        let walking = Vec::from_iter(resolve(&[packet, on_stack, node]).touches(true));
+        assert_eq!(
+            walking,
+            [Touch { map_id: None, part: Part::Slab, address: node, part_bytes: None }]
+        );
     }
 
     #[test]

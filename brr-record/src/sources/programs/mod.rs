@@ -253,7 +253,7 @@ impl Programs {
     }
 
     /// Adds a program's rows unless the file has them, and drops its details.
-    fn describe(&mut self, id: u32, symbols: &Symbols, rows: &mut Rows) {
+    fn describe(&mut self, id: u32, symbols: &mut Symbols, rows: &mut Rows) {
         let Some(known) = self.known.get_mut(&id).filter(|_| self.undescribed.remove(&id)) else {
             return;
         };
@@ -275,14 +275,14 @@ impl Programs {
 
     /// Gives rows to the functions of the programs that are still waiting for their copies. A
     /// commit needs them, because its stacks may name them.
-    pub fn declare_functions(&mut self, symbols: &Symbols, rows: &mut Rows) {
+    pub fn declare_functions(&mut self, symbols: &mut Symbols, rows: &mut Rows) {
         for id in &self.undescribed {
             self.known.get_mut(id).into_iter().for_each(|known| known.declare(symbols, rows));
         }
     }
 
     /// The file ends, so the programs that are still waiting are described by their outlines.
-    pub fn describe_all(&mut self, symbols: &Symbols, rows: &mut Rows) {
+    pub fn describe_all(&mut self, symbols: &mut Symbols, rows: &mut Rows) {
         for id in self.undescribed.clone() {
             self.describe(id, symbols, rows);
         }
@@ -335,7 +335,7 @@ impl Known {
         }
     }
 
-    fn declare(&mut self, symbols: &Symbols, rows: &mut Rows) {
+    fn declare(&mut self, symbols: &mut Symbols, rows: &mut Rows) {
         if self.declared < self.dump.functions.len() {
             let mut all = Rows::default();
             rows::add(&self.dump, self.selected, self.recorder, symbols.kallsyms(), &mut all);

@@ -18,7 +18,7 @@ pub fn function_id(prog_id: u32, subprogram: usize) -> i64 {
 }
 
 /// Adds everything but the program's maps themselves, which other programs may share.
-pub fn add(dump: &Dump, selected: bool, recorder: bool, kallsyms: &Kallsyms, rows: &mut Rows) {
+pub fn add(dump: &Dump, selected: bool, recorder: bool, kallsyms: &mut Kallsyms, rows: &mut Rows) {
     let details = dump.details.as_ref();
     let prog_id = dump.id.into();
     let measured = |value: usize| Some(value as i64).filter(|&value| value > 0);
@@ -47,7 +47,7 @@ pub fn add(dump: &Dump, selected: bool, recorder: bool, kallsyms: &Kallsyms, row
     }
     if let Some(details) = details {
         rows.of().extend(details.maps.iter().map(|map| ProgramMap { prog_id, map_id: map.map_id }));
-        let layout = Layout { dump, details, starts: starts(dump, details), kallsyms };
+        let mut layout = Layout { dump, details, starts: starts(dump, details), kallsyms };
         layout.add_code(rows);
         layout.add_translated_calls(rows);
         layout.add_lines(rows);
@@ -76,7 +76,7 @@ struct Layout<'a> {
     dump: &'a Dump,
     details: &'a Details,
     starts: Vec<usize>,
-    kallsyms: &'a Kallsyms,
+    kallsyms: &'a mut Kallsyms,
 }
 
 impl Layout<'_> {
@@ -88,7 +88,7 @@ impl Layout<'_> {
         self.starts.partition_point(|&start| start <= instruction).saturating_sub(1)
     }
 
-    fn add_code(&self, rows: &mut Rows) {
+    fn add_code(&mut self, rows: &mut Rows) {
         let (translated, mut native) = (&self.details.translated, &self.details.native[..]);
         let present =
             |code: Option<&[u8]>| code.filter(|code| !code.is_empty()).map(<[u8]>::to_vec);
@@ -117,11 +117,11 @@ impl Layout<'_> {
         }
     }
 
-    fn add_translated_calls(&self, rows: &mut Rows) {
+    fn add_translated_calls(&mut self, rows: &mut Rows) {
         for (at, target) in calls::translated(&self.details.translated) {
             let call = match target {
                 Target::Helper(offset) => {
-                    self.kernel(self.kallsyms.bpf_call_base.wrapping_add_signed(offset.into()))
+                    self.kernel(self.kallsyms.bpf_call_base().wrapping_add_signed(offset.into()))
                 }
                 Target::TailCall => {
                     Some(Call { target: "bpf_tail_call".into(), ..Call::default() })
@@ -144,7 +144,7 @@ impl Layout<'_> {
     }
 
     /// A call goes to a function's start, or just past its landing pad. Any other match is chance.
-    fn kernel(&self, address: u64) -> Option<Call> {
+    fn kernel(&mut self, address: u64) -> Option<Call> {
         let symbol = self.kallsyms.find(address).filter(|symbol| address - symbol.address <= 4)?;
         Some(Call { target: symbol.name.into(), ..Call::default() })
     }

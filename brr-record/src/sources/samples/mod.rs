@@ -27,6 +27,7 @@ use self::unmeasured::Unmeasured;
 use super::Sink;
 use crate::events::Sampled;
 use crate::kernel::clock::SECOND;
+use crate::kernel::kallsyms::Kallsyms;
 use crate::kernel::perf_record::Body;
 use crate::kernel::waiter::Waiter;
 
@@ -209,8 +210,8 @@ impl Sampler {
         self.interval_start_ns = Some(end_ns);
         let past = self.stats_switches.partition_point(|switch| switch.0 <= end_ns);
         self.stats_switches.drain(..past.saturating_sub(1));
-        if let Some(kallsyms) = self.modules.new_symbols() {
-            self.tally.symbols.replace_kallsyms(kallsyms);
+        if let Some(listing) = self.modules.new_symbols() {
+            self.tally.symbols.replace_kallsyms(Kallsyms::Listed(listing));
         }
         std::mem::take(&mut self.health)
     }

@@ -1,17 +1,17 @@
-//! Reads the kernel's symbols again when modules come or go. That takes about 80 ms, so a thread of
+//! Lists the kernel's symbols when modules come or go. That takes about 80 ms, so a thread of
 //! its own does it.
 
 use std::io;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::Duration;
 
-use crate::kernel::kallsyms::Kallsyms;
+use crate::kernel::kallsyms::Listing;
 use crate::kernel::procfs;
 
 const PERIOD: Duration = Duration::from_secs(5);
 
 pub struct Modules {
-    symbols: Receiver<Kallsyms>,
+    symbols: Receiver<Listing>,
     /// The thread ends when this is dropped.
     _alive: Sender<()>,
 }
@@ -29,7 +29,7 @@ impl Modules {
         std::thread::Builder::new().name("brr-modules".into()).spawn(move || {
             while lifeline.recv_timeout(PERIOD) == Err(RecvTimeoutError::Timeout) {
                 if std::mem::replace(&mut modules, listing()) != modules
-                    && let Ok(kallsyms) = Kallsyms::read()
+                    && let Ok(kallsyms) = Listing::read()
                 {
                     let _ = outbox.send(kallsyms);
                 }
@@ -38,7 +38,7 @@ impl Modules {
         Ok(Self { symbols, _alive: alive })
     }
 
-    pub fn new_symbols(&self) -> Option<Kallsyms> {
+    pub fn new_symbols(&self) -> Option<Listing> {
         self.symbols.try_recv().ok()
     }
 }

@@ -8,10 +8,12 @@ use brr_format::kernel_roles::{self, Role};
 use brr_format::tables::Function;
 use rustc_hash::FxHashMap;
 
-use crate::kernel::kallsyms::Kallsyms;
+use crate::kernel::kallsyms::{Kallsyms, Symbol};
 
 /// Stands in a kernel stack for the `[uprobes]` page. No kernel code has this address.
 pub const UPROBES_ADDRESS: u64 = 1;
+/// How the names of the functions that walk down a trie start.
+const TRIE_WALKS: [&str; 2] = ["trie_lookup_elem", "longest_prefix_match"];
 
 /// What a function means for keeping a sample.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -62,6 +64,8 @@ pub struct Symbols {
     generated: BTreeMap<u64, (u64, String)>,
     /// The functions, programs aside, that the current file has a row for.
     declared: FxHashMap<Key, (i64, Role)>,
+    /// The ids of those that walk down a trie.
+    trie_walks: Vec<i64>,
     next_id: i64,
     /// Rises whenever an address may have changed its name.
     generation: u64,
@@ -69,7 +73,7 @@ pub struct Symbols {
 
 impl Symbols {
     pub fn new(mut kallsyms: Kallsyms) -> Self {
-        let generated = std::mem::take(&mut kallsyms.generated);
+        let generated = kallsyms.take_generated();
         let mut symbols = Self { kallsyms, ..Self::default() };
         for (address, name) in generated {
             symbols.add_generated(address, rustix::param::page_size() as u32, name);
@@ -77,12 +81,16 @@ impl Symbols {
         symbols
     }
 
-    pub fn kallsyms(&self) -> &Kallsyms {
-        &self.kallsyms
+    pub fn kallsyms(&mut self) -> &mut Kallsyms {
+        &mut self.kallsyms
     }
 
     pub fn generation(&self) -> u64 {
         self.generation
+    }
+
+    pub fn walks_trie(&self, function_id: i64) -> bool {
+        self.trie_walks.contains(&function_id)
     }
 
     /// Modules came or went.
@@ -93,6 +101,7 @@ impl Symbols {
 
     pub fn new_file(&mut self) {
         self.declared.clear();
+        self.trie_walks.clear();
         self.generation += 1;
     }
 
@@ -172,11 +181,19 @@ impl Symbols {
             });
         }
         let generated = self.generated.range(..=address).next_back().filter(|g| address < g.1.0);
-        let (start, kind, name, module) = match generated {
-            Some((&start, (_, name))) => (start, "trampoline", name.as_str(), None),
-            None => self.kallsyms.find(address).map(|s| (s.address, "kernel", s.name, s.module))?,
+        let Symbol { address: start, name, module, is_generated } = match generated {
+            Some((&address, (_, name))) => {
+                Symbol { address, name, module: None, is_generated: true }
+            }
+            None => self.kallsyms.find(address)?,
         };
-        let declare = || declare(&mut self.next_id, kind, name, module, rows);
+        let declare = || {
+            if TRIE_WALKS.iter().any(|prefix| name.starts_with(prefix)) {
+                self.trie_walks.push(self.next_id);
+            }
+            let kind = if is_generated { "trampoline" } else { "kernel" };
+            declare(&mut self.next_id, kind, name, module, rows)
+        };
         let (function_id, role) = *self.declared.entry(Key::Address(start)).or_insert_with(declare);
         Some(Place {
             function_id,

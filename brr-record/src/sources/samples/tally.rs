@@ -78,7 +78,6 @@ fn signed(pid: u32) -> i64 {
 
 impl Tally {
     pub fn new(symbols: Symbols, stacks: Stacks, pids: &[u32], maps: Option<Maps>) -> Self {
-        let maps = maps.map(|maps| maps.with_symbols(symbols.kallsyms()));
         Self {
             symbols,
             stacks,
@@ -130,7 +129,8 @@ impl Tally {
             self.kept_samples += 1;
             sink.threads.insert((pid, tid));
             if let Some(maps) = self.maps.as_ref().filter(|_| index == 0 && stack.involves_bpf) {
-                maps.add_pages(&self.pointers, stack_id, cpu);
+                let in_trie_walk = self.symbols.walks_trie(stack.leaf_function_id);
+                maps.add_pages(&self.pointers, in_trie_walk, stack_id, cpu);
             }
             let data_address = (data_address != 0 && !is_kernel_address(data_address))
                 .then_some(data_address as i64);

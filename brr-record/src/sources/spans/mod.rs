@@ -8,7 +8,6 @@ mod calibrate;
 mod counters;
 mod engine;
 mod keys;
-pub mod object;
 mod plan;
 mod probes;
 mod sample_times;

@@ -16,7 +16,8 @@ use super::engine::{self, Attachment, Engine, Needs, Placement, Probe, StandIn};
 use super::keys::Notation;
 use super::plan::{Hook, Plan, Request, Uprobe};
 use super::tally::{Ledger, Tally, Totals};
-use super::{Args, Group, adjust, object};
+use super::{Args, Group, adjust};
+use crate::kernel::object;
 use crate::kernel::{clock, procfs};
 use crate::sources::{Missing, Scope, Sink};
 

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use anyhow::{Context, Result, bail, ensure};
 use libbpf_rs::{Btf, ProgramType, libbpf_sys as sys};
 
-use super::object;
+use crate::kernel::object;
 
 /// The inode of the initial pid namespace, which is fixed.
 const INITIAL_PID_NAMESPACE: u64 = 0xEFFF_FFFC;

@@ -47,7 +47,7 @@ pub fn trials() -> Vec<Trial> {
         })
         .check("the_iterator_is_the_recorder_s_and_keeps_no_map_alive", |run| {
             let own = run.sql("a.brr", "select name from programs where recorder")?;
-            assert_eq!(own.one().text("name"), "brr_maps");
+            assert_eq!(own.with("name", "brr_maps").len(), 1);
             let query = format!(
                 "select count(*) as rows from map_occupancy where map_id = {}
                 and interval_id = (select max(interval_id) from intervals)",

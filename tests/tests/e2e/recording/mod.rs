@@ -10,6 +10,7 @@ mod peers;
 mod profile;
 mod refusals;
 mod surveys;
+mod symbols;
 mod workloads;
 
 use std::fs;
@@ -30,6 +31,7 @@ pub fn trials() -> Vec<Trial> {
         profile::trials(),
         refusals::trials(),
         surveys::trials(),
+        symbols::trials(),
         workloads::trials(),
     ];
     groups.into_iter().flatten().collect()

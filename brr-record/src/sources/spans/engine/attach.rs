@@ -11,8 +11,8 @@ use perf_event::events::Tracepoint;
 use perf_event::{Builder, Counter};
 
 use super::{Engine, uprobes};
+use crate::kernel::object::{self, Plain};
 use crate::kernel::{bpf, cpus};
-use crate::sources::spans::object::{self, Plain};
 use crate::sources::spans::plan::Hook;
 use crate::sources::spans::support;
 

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use libbpf_rs::{MapCore, MapHandle};
 use memmap2::{MmapOptions, MmapRaw};
 
-use crate::sources::spans::object::Plain;
+use crate::kernel::object::Plain;
 
 pub struct Mapped<T> {
     memory: MmapRaw,

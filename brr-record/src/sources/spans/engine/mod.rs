@@ -21,9 +21,9 @@ pub use self::stand_in::{Idle, StandIn};
 pub use self::uprobes::has_uprobe_multi;
 use super::calibrate::{Calibration, Measure};
 use super::counters::Counters;
-use super::object::{self, Plain};
 use super::support;
 use crate::kernel::cpus;
+use crate::kernel::object::{self, Plain};
 
 const TRACKED_PROCESSES: u32 = 1 << 15;
 /// The keys that a probe has room for in one interval and lane.

@@ -9,7 +9,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 
 use super::{Engine, slots_offset};
-use crate::sources::spans::object::Plain;
+use crate::kernel::object::Plain;
 use crate::sources::spans::tally::Tally;
 
 impl Engine {

@@ -6,8 +6,8 @@ use anyhow::{Context, Result, bail};
 use brr_bpf::spans::{action, step};
 use libbpf_rs::{Object, Program, ProgramInput};
 
+use crate::kernel::object;
 use crate::kernel::procfs;
-use crate::sources::spans::object;
 use crate::sources::spans::plan::{Hook, Tracefs, Uprobe};
 
 /// Calls `getppid` if asked to. Before and after that it has an instruction that the kernel

@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use anyhow::{Context, Result};
 use libbpf_rs::{Link, ProgramMut, UprobeMultiOpts, UprobeOpts};
 
-use crate::sources::spans::object;
+use crate::kernel::object;
 use crate::sources::spans::plan::Uprobe;
 
 pub fn attach(

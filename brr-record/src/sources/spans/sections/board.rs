@@ -8,9 +8,9 @@ use libbpf_rs::{MapCore, MapFlags, MapHandle};
 
 use super::find::Maps;
 use super::lease::{Lease, ONLY_KEY};
+use crate::kernel::object::Plain;
 use crate::sources::spans::calibrate::Calibration;
 use crate::sources::spans::counters::{Counters, MOST_EVENTS};
-use crate::sources::spans::object::Plain;
 use crate::sources::spans::tally::{Series, Tally, occupied};
 
 /// That of `brr_control` in `brr.h`.

@@ -247,7 +247,7 @@ impl Group for Sections {
         self.unmatched().for_each(|glob| say!("warning: no program had a section `{glob}`"));
         self.on = false;
         self.update(|_| Ok(()))?;
-        super::object::wait_for_programs();
+        crate::kernel::object::wait_for_programs();
         Ok(())
     }
 

@@ -1,23 +1,30 @@
-//! The functions of the kernel and its modules, by address.
+//! `/proc/kallsyms`, which lists every symbol of the kernel and its modules.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader};
-use std::ops::Range;
+use std::io::{BufRead, BufReader, Read};
 
 use anyhow::{Context, Result};
 
+use super::Symbol;
+
+pub const BPF_CALL_BASE: &str = "__bpf_call_base";
+/// How the names of the padding before each function start.
+pub const PADDING: [&str; 2] = ["__pfx_", "__cfi_"];
+/// The markers after which there is no code.
+pub const ENDS: [&str; 2] = ["_etext", "_einittext"];
+/// Only per-CPU variables come before the first function, and they take less than this.
+const START_BYTES: u64 = 64 << 10;
 /// The kernel gives no sizes. A function ends where the next starts, except the last of a module,
 /// after which anything may follow.
 const LAST_FUNCTION_BYTES: u64 = 4096;
 
 #[derive(Default)]
-pub struct Kallsyms {
+pub struct Listing {
     /// By address, one per address.
     entries: Vec<Entry>,
     names: String,
     /// Index 0 stands for the kernel itself.
     modules: Vec<String>,
-    /// Helper calls in translated code are relative to this.
     pub bpf_call_base: u64,
     /// Trampolines and other code that the kernel generated, programs aside.
     pub generated: Vec<(u64, String)>,
@@ -29,12 +36,6 @@ struct Entry {
     name_start: u32,
     name_bytes: u16,
     module: u16,
-}
-
-pub struct Symbol<'a> {
-    pub address: u64,
-    pub name: &'a str,
-    pub module: Option<&'a str>,
 }
 
 fn open() -> Result<impl BufRead> {
@@ -53,11 +54,6 @@ pub fn addresses_visible() -> Result<bool> {
     Ok(false)
 }
 
-/// Whether the host hides them from every process, whatever its privileges.
-pub fn addresses_restricted() -> bool {
-    super::procfs::sysctl("kernel.kptr_restrict") == Some(2)
-}
-
 /// The address, name and module on a line, if it is a function's.
 fn function(line: &[u8]) -> Option<(u64, &str, &str)> {
     let (digits, [b' ', b't' | b'T' | b'w' | b'W', b' ', rest @ ..]) =
@@ -66,7 +62,7 @@ fn function(line: &[u8]) -> Option<(u64, &str, &str)> {
         return None;
     };
     // The padding before each function, which never runs, is half of the file.
-    if rest.starts_with(b"__pfx_") || rest.starts_with(b"__cfi_") {
+    if PADDING.iter().any(|prefix| rest.starts_with(prefix.as_bytes())) {
         return None;
     }
     let rest = str::from_utf8(rest.trim_ascii_end()).ok()?;
@@ -79,12 +75,17 @@ fn function(line: &[u8]) -> Option<(u64, &str, &str)> {
     Some((digits.iter().fold(0, |address, digit| address << 4 | value(digit)), name, module))
 }
 
-impl Kallsyms {
+impl Listing {
     pub fn read() -> Result<Self> {
         Self::parse(open()?).context("cannot read /proc/kallsyms")
     }
 
-    pub fn parse(mut input: impl BufRead) -> std::io::Result<Self> {
+    /// Reads only as far as the kernel's first functions.
+    pub fn read_start() -> Result<Self> {
+        Ok(Self::parse(open()?.take(START_BYTES))?)
+    }
+
+    fn parse(mut input: impl BufRead) -> std::io::Result<Self> {
         let mut symbols = Self { modules: vec![String::new()], ..Self::default() };
         let mut line = Vec::new();
         while input.read_until(b'\n', &mut line)? > 0 {
@@ -121,7 +122,7 @@ impl Kallsyms {
             }
             return;
         }
-        if name == "__bpf_call_base" {
+        if name == BPF_CALL_BASE {
             self.bpf_call_base = address;
         }
         if !module.is_empty() && self.modules.last().is_some_and(|last| last != module) {
@@ -140,13 +141,6 @@ impl Kallsyms {
         &self.names[entry.name_start as usize..][..entry.name_bytes.into()]
     }
 
-    /// The code of the functions whose names start in one of these ways.
-    pub fn code_of(&self, prefixes: &[&str]) -> Vec<Range<u64>> {
-        let is_wanted = |entry| prefixes.iter().any(|prefix| self.name(entry).starts_with(prefix));
-        let wanted = self.entries.windows(2).filter(|pair| is_wanted(&pair[0]));
-        wanted.map(|pair| pair[0].address..pair[1].address).collect()
-    }
-
     /// The function that holds an address.
     pub fn find(&self, address: u64) -> Option<Symbol<'_>> {
         let next = self.entries.partition_point(|entry| entry.address <= address);
@@ -154,10 +148,11 @@ impl Kallsyms {
         let name = self.name(entry);
         let bounded = self.entries.get(next).is_some_and(|next| next.module == entry.module);
         let inside = bounded || address - entry.address < LAST_FUNCTION_BYTES;
-        (inside && name != "_etext" && name != "_einittext").then(|| Symbol {
+        (inside && !ENDS.contains(&name)).then(|| Symbol {
             address: entry.address,
             name,
             module: (entry.module > 0).then(|| self.modules[usize::from(entry.module)].as_str()),
+            is_generated: false,
         })
     }
 }
@@ -182,7 +177,7 @@ ffffffffc0300000 t bpf_trampoline_42\t[bpf]
 
     #[test]
     fn addresses_get_the_best_name_and_gaps_get_none() {
-        let symbols = Kallsyms::parse(LISTING.as_bytes()).unwrap();
+        let symbols = Listing::parse(LISTING.as_bytes()).unwrap();
         let find = |address| symbols.find(address).map(|symbol| (symbol.name, symbol.module));
         assert_eq!(find(0xffffffff81000010), Some(("__do_softirq", None)));
         assert_eq!(find(0xffffffff810001ff), Some(("memcpy", None)));
@@ -190,14 +185,13 @@ ffffffffc0300000 t bpf_trampoline_42\t[bpf]
         for gap in [0x1000, 0xffffffff81000208, 0xffffffff82000000, 0xffffffffc0200010] {
             assert_eq!(find(gap), None, "{gap:x}");
         }
-        assert_eq!(symbols.code_of(&["mem"]).pop(), Some(0xffffffff81000100..0xffffffff81000200));
         assert_eq!(symbols.generated, [(0xffffffffc0300000, "bpf_trampoline_42".to_string())]);
     }
 
     #[test]
     fn hidden_addresses_name_nothing() {
         let hidden = "0000000000000000 T memcpy\n0000000000000000 t bpf_trampoline_42\t[bpf]\n";
-        let symbols = Kallsyms::parse(hidden.as_bytes()).unwrap();
+        let symbols = Listing::parse(hidden.as_bytes()).unwrap();
         assert!(symbols.find(0).is_none() && symbols.generated.is_empty());
     }
 }
