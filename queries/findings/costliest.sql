@@ -8,6 +8,7 @@ with most as (
             when c.category in ('dispatch', 'classic') then case c.part
                 when 'packet_copy' then 'copying packets' when 'lost_offload' then 'the loss of segmentation offload'
                 when 'slow_path' then 'the slow path of all system calls' when 'walk' then 'the walk'
+                when 'timing' then 'another tool''s run statistics'
                 when 'seccomp' then 'seccomp' when 'packet_filter' then 'filtering packets' end
             when c.map is null then coalesce(c.kernel_function, c.command)
         end as callee,

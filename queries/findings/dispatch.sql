@@ -1,9 +1,9 @@
 -- Getting from a hook to its programs costs more than they do, by over two standard deviations. The
 -- named parts of dispatch have rules of their own.
 with hooks as (
-    select *, samples - dispatch_samples as program_samples, dispatch_samples - caused_samples as calling_samples,
+    select *, samples - dispatch_samples as program_samples,
         dispatch_cpu_pct - coalesce(packet_copy_cpu_pct, 0) - coalesce(lost_offload_cpu_pct, 0)
-            - coalesce(slow_path_cpu_pct, 0) - coalesce(walk_cpu_pct, 0) as calling_cpu_pct
+            - coalesce(slow_path_cpu_pct, 0) - coalesce(walk_cpu_pct, 0) - coalesce(timing_cpu_pct, 0) as calling_cpu_pct
     from hook_costs
 )
 select prog_id, case when instances = 1 then programs end as program, hook, calling_cpu_pct as cpu_pct,

@@ -18,16 +18,17 @@ with parts (position, category, name, always, part) as (values
     (6, 'dispatch', 'lost_offload', false, 'segments, where XDP turned segmentation offload off'),
     (7, 'dispatch', 'slow_path', false, 'the slow path of all system calls, while one is traced'),
     (8, 'dispatch', 'walk', false, 'the walks of iterators'),
-    (9, 'dispatch', 'dispatch left out', false, 'hooks that --prog or --owner leaves out'),
-    (10, 'classic', 'seccomp', false, 'seccomp filters'),
-    (11, 'classic', 'packet_filter', false, 'classic packet filters'),
-    (12, 'classic', 'classic left out', false, 'filters that --prog or --owner leaves out'),
-    (13, 'bpf_syscall', 'syscall', true, 'bpf() calls'),
-    (14, 'bpf_syscall', 'bpf_syscall left out', false, 'calls that --prog or --owner leaves out'),
-    (15, 'recorder', 'stats_clock', false, 'clock reads of run-time statistics'),
-    (16, 'recorder', 'probes', false, 'its probes, and their dispatch'),
-    (17, 'recorder', 'process', false, 'its process'),
-    (18, 'unattributed', 'other', true, 'everything else, with idle time if a clock was sampled')
+    (9, 'dispatch', 'timing', false, 'clock reads of run statistics that another tool keeps on'),
+    (10, 'dispatch', 'dispatch left out', false, 'hooks that --prog or --owner leaves out'),
+    (11, 'classic', 'seccomp', false, 'seccomp filters'),
+    (12, 'classic', 'packet_filter', false, 'classic packet filters'),
+    (13, 'classic', 'classic left out', false, 'filters that --prog or --owner leaves out'),
+    (14, 'bpf_syscall', 'syscall', true, 'bpf() calls'),
+    (15, 'bpf_syscall', 'bpf_syscall left out', false, 'calls that --prog or --owner leaves out'),
+    (16, 'recorder', 'stats_clock', false, 'clock reads of run-time statistics'),
+    (17, 'recorder', 'probes', false, 'its probes, and their dispatch'),
+    (18, 'recorder', 'process', false, 'its process'),
+    (19, 'unattributed', 'other', true, 'everything else, with idle time if a clock was sampled')
 ), sums as (
     select case
             when category in ('program', 'dispatch', 'classic', 'bpf_syscall') and not chosen then category || ' left out'

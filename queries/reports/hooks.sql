@@ -24,6 +24,7 @@
 --   turns off the other end's segmentation offload. It is an estimate.
 -- @detail slow_path_cpu_pct: The part that all system calls pay while a single one is traced.
 -- @detail walk_cpu_pct: The part in which the kernel looks for an iterator's next object.
+-- @detail timing_cpu_pct: The part spent on run statistics that another tool keeps on.
 -- @detail dispatch_samples: The samples in dispatch.
 -- @detail stats_ns [/event]: The time in programs by the kernel's statistics, per event. It includes
 --   part of the cost of measuring, and time with interrupts off, which a timer cannot sample.
@@ -45,6 +46,7 @@ select hook, programs, events, program_ns, dispatch_ns, total_ns,
         'lost offload ' || cast(round(100 * lost_offload_cpu_pct / nullif(cpu_pct, 0)) as bigint) || '%',
         'slow path of all system calls ' || cast(round(100 * slow_path_cpu_pct / nullif(cpu_pct, 0)) as bigint) || '%',
         'walk ' || cast(round(100 * walk_cpu_pct / nullif(cpu_pct, 0)) as bigint) || '%',
+        'another tool''s run statistics ' || cast(round(100 * timing_cpu_pct / nullif(cpu_pct, 0)) as bigint) || '%',
         case when has_others then 'includes other programs' end,
         case when cpu_basis = 'stats' then
             'CPU by run statistics, ' || case when dispatch_samples > 0 then 'with part of the' else 'without' end || ' dispatch'
@@ -58,7 +60,7 @@ select hook, programs, events, program_ns, dispatch_ns, total_ns,
         case when partly then 'has unrecorded programs' end
     ), '') as note,
     program_cpu_pct, dispatch_cpu_pct, packet_copy_cpu_pct, lost_offload_cpu_pct, slow_path_cpu_pct, walk_cpu_pct,
-    dispatch_samples, stats_ns, shared, cpu_basis, events_error, hook_type, mode, instances
+    timing_cpu_pct, dispatch_samples, stats_ns, shared, cpu_basis, events_error, hook_type, mode, instances
 from (select *, program_cpu_pct + coalesce(dispatch_cpu_pct, 0) as cpu_pct from hook_costs)
 order by round(cpu_pct, 9) desc nulls last, events desc nulls last, hook, hook_id
 

@@ -19,7 +19,7 @@ derived! {
         /// (classic BPF), `bpf_syscall`, `recorder` or `unattributed`.
         category: &'static str,
         /// The part of that category: `program` or `unsampled`; `dispatch`, `packet_copy`,
-        /// `lost_offload`, `slow_path` or `walk`; `seccomp` or `packet_filter`; `syscall`;
+        /// `lost_offload`, `slow_path`, `walk` or `timing`; `seccomp` or `packet_filter`; `syscall`;
         /// `stats_clock`, `probes` or `process`; `test_run`, `other` or `displaced`. The last is
         /// negative: it takes back the samples that a timer took late, after `unsampled` time.
         part: &'static str,

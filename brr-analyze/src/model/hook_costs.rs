@@ -64,6 +64,10 @@ derived! {
         walk_cpu_pct: Option<f64>,
         /// The samples in those four parts.
         caused_samples: i64,
+        /// The part of dispatch that another tool's run statistics take. Null where it has no samples.
+        timing_cpu_pct: Option<f64>,
+        /// The samples of dispatch that are in none of those parts.
+        calling_samples: i64,
         /// Its programs' time for each event.
         program_ns: Option<f64>,
         /// Its dispatch for each event.
@@ -190,6 +194,7 @@ fn hook_costs(model: &Model) -> Result<Vec<HookCost>> {
         };
         let taxes_others = hook.taxes_others();
         let caused = |work| caused.get(&(index, work));
+        let samples_in = |work| caused(work).map_or(0, |sum| sum.samples);
         let caused_pct =
             |work| model.time.percent(caused(work).filter(|_| is_timed).map(|sum| sum.cpu_ns));
         let modes = Vec::from_iter(hook.setup.xdp_modes.iter().map(String::as_str));
@@ -230,7 +235,10 @@ fn hook_costs(model: &Model) -> Result<Vec<HookCost>> {
             slow_path_cpu_pct: caused_pct(Work::SlowPath),
             walk_cpu_pct: caused_pct(Work::Walk),
             caused_samples: all.dispatch.samples
-                - caused(Work::Calling).map_or(0, |sum| sum.samples),
+                - samples_in(Work::Calling)
+                - samples_in(Work::Timing),
+            timing_cpu_pct: caused_pct(Work::Timing),
+            calling_samples: samples_in(Work::Calling),
             program_ns,
             dispatch_ns,
             total_ns: program_ns

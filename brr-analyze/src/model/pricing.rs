@@ -77,8 +77,10 @@ pub struct Pricer<'a> {
     model: &'a Model,
     attribution: &'a Attribution,
     rates: &'a Rates,
-    /// Otherwise someone else switched statistics on, and their clock reads are the hook's cost.
-    our_stats: bool,
+    /// Whether the recorder had statistics on at some times and off at others. Their clock reads are
+    /// its cost while it has them on, and else the hook's.
+    switches_stats: bool,
+    has_stats: bool,
 }
 
 impl Part {
@@ -132,7 +134,9 @@ impl Rates {
 impl<'a> Pricer<'a> {
     pub(super) fn new(model: &'a Model) -> Result<Self> {
         let (attribution, rates) = (model.attribution()?, model.rates()?);
-        Ok(Self { model, attribution, rates, our_stats: model.time.has_stats() })
+        let has_off = model.time.intervals.values().any(|period| period.off_ns > 0.0);
+        let has_stats = model.time.has_stats();
+        Ok(Self { model, attribution, rates, switches_stats: has_stats && has_off, has_stats })
     }
 
     /// Whether samples of this kind may have different payers, and so must be priced one by one.
@@ -141,6 +145,7 @@ impl<'a> Pricer<'a> {
             return false;
         };
         verdict.hook_set.is_some_and(|set| self.attribution.hook_set(set).len() > 1)
+            || self.switches_stats && matches!(verdict.owner, Owner::StatsClock)
             || matches!(verdict.owner, Owner::Suspect(suspect)
                 if self.rates.causes.share(suspect, kind.pid).fract() != 0.0)
     }
@@ -192,7 +197,7 @@ impl<'a> Pricer<'a> {
         let is_recorder = Some(kind.pid) == self.model.recording().manifest().recorder_pid;
         let owner = match verdict.map_or(Owner::Nobody, |verdict| verdict.owner) {
             Owner::Suspect(suspect) => self.judge(suspect, kind, dealer),
-            Owner::StatsClock if !self.our_stats => Owner::Dispatch(Work::Calling),
+            Owner::StatsClock if !self.has_stats_on(kind) => Owner::Dispatch(Work::Timing),
             owner => owner,
         };
         let hooks = &self.attribution.hooks.all;
@@ -222,6 +227,10 @@ impl<'a> Pricer<'a> {
             _ => Part::Other,
         };
         Payer::only(part)
+    }
+
+    fn has_stats_on(&self, kind: Kind) -> bool {
+        if self.switches_stats { kind.stats_on } else { self.has_stats }
     }
 
     fn judge(&self, suspect: Suspect, kind: Kind, dealer: &mut Dealer) -> Owner {

@@ -18,6 +18,8 @@ pub enum Work {
     SlowPath,
     /// Finding the next object for an iterator.
     Walk,
+    /// Reading the clock for run statistics that another tool keeps on.
+    Timing,
 }
 
 /// The uses of classic BPF, whose filters have no ids, names or statistics.
@@ -60,6 +62,7 @@ impl Work {
             Self::LostOffload => "lost_offload",
             Self::SlowPath => "slow_path",
             Self::Walk => "walk",
+            Self::Timing => "timing",
         }
     }
 

@@ -10,6 +10,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::estimate::Measure;
 use crate::model::Model;
+use crate::model::attribution::Work;
+use crate::model::pricing::Part;
 
 /// A process that has a CPU for less of the time than the first has time to spare, and one that
 /// has it for more than the second has none.
@@ -91,6 +93,31 @@ fn added_ns(runs: f64, run_ns: f64, floor_ns: f64) -> f64 {
     2.0 * floors_ns + (HELD_UP * (run_ns - floors_ns)).min(MOST_HELD_UP * floors_ns)
 }
 
+/// By interval, for how much of it another tool had statistics on, so that a window changed nothing.
+/// Samples then find the clock being read outside the windows, for well over a floor in each run.
+fn timed_anyway(
+    model: &Model,
+    programs: impl Iterator<Item = i64>,
+    floor_ns: f64,
+) -> Result<FxHashMap<i64, f64>> {
+    let (counts, mut floors_ns) = (model.counts()?, FxHashMap::<_, f64>::default());
+    for row in programs.flat_map(|prog_id| counts.of(prog_id)) {
+        let period = model.time.intervals[&row.interval_id];
+        let runs = row.runs as f64 * period.length_ns() / period.on_ns;
+        *floors_ns.entry(row.interval_id).or_default() += runs * floor_ns;
+    }
+    let mut parts = FxHashMap::<_, f64>::default();
+    for (&(interval_id, payer), sum) in &model.tally()?.payers {
+        if payer.part == Part::Dispatch(Work::Timing)
+            && let Some(floors_ns) = floors_ns.get(&interval_id)
+        {
+            let part = parts.entry(interval_id).or_default();
+            *part = (*part + sum.cpu_ns / floors_ns.max(1.0)).min(1.0);
+        }
+    }
+    Ok(parts)
+}
+
 /// By program.
 pub fn speedups(model: &Model, floor_ns: Measure) -> Result<FxHashMap<i64, Measure>> {
     let (tally, counts) = (model.tally()?, model.counts()?);
@@ -128,13 +155,15 @@ pub fn speedups(model: &Model, floor_ns: Measure) -> Result<FxHashMap<i64, Measu
     let carrier =
         |(&(id, pid), &count): (&(i64, i64), &i64)| (id, pooled(pid), count as f64 / samples[&id]);
     let carriers = || tally.carriers.iter().map(carrier);
+    let timed_anyway = timed_anyway(model, samples.keys().copied(), floor_ns.value)?;
     let windowed_runs = |prog_id| {
         let rows = counts
             .of(prog_id)
             .iter()
             .filter(|row| model.time.intervals[&row.interval_id].off_ns > 0.0);
         let (runs, run_ns) = rows.fold((0.0, 0.0), |(runs, run_ns), row| {
-            (runs + row.runs as f64, run_ns + row.run_ns as f64)
+            let ours = 1.0 - timed_anyway.get(&row.interval_id).unwrap_or(&0.0);
+            (runs + ours * row.runs as f64, run_ns + ours * row.run_ns as f64)
         });
         (prog_id, (runs, added_ns(runs, run_ns, floor_ns.value)))
     };

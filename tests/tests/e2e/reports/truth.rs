@@ -24,6 +24,14 @@ go short
 stop short_a
 stop short
 
+load beside run xdp_router -d 4s
+record other --stats always
+record beside_a
+go beside
+stop beside_a
+stop other
+stop beside
+
 load bursts run xdp_router -d 120ms
 record bursts_a
 for _ in 1 2 3 4 5 6 7 8; do go bursts; sleep 0.5; done
@@ -85,6 +93,16 @@ pub fn trials() -> Vec<Trial> {
             .check("runs_of_packets", |run| runs(run, "packets", "xdp_router"))
             .check("runs_of_system_calls", |run| runs(run, "calls", "trace_syscall_enter"))
             .check("runs_of_a_short_program_amid_other_work", |run| runs(run, "short", "xdp_drop"))
+            .check("runs_beside_another_tool_s_statistics", |run| runs(run, "beside", "xdp_router"))
+            .check("another_tool_s_statistics_are_not_the_recorder_s_cost", |run| {
+                let clocks = "select coalesce(sum(cpu_pct) filter (where part = 'timing'), 0) as theirs,
+                    coalesce(sum(cpu_pct) filter (where part = 'stats_clock'), 0) as ours from costs";
+                let (beside, alone) =
+                    (run.sql("beside_a.brr", clocks)?.one(), run.sql("packets_a.brr", clocks)?.one());
+                assert!(beside.float("theirs") > 2.0 * beside.float("ours"), "{beside:?}");
+                assert!(alone.float("theirs") < 0.1, "{alone:?}");
+                Ok(())
+            })
             .check("runs_in_bursts", |run| runs(run, "bursts", "xdp_router"))
             .check("a_test_run_s_loop_is_nobody_s_cost", |run| {
                 let hook = run.report(&["hooks", "packets_a.brr"])?.find("hook", "test_run");
