@@ -11,6 +11,7 @@ fn main() {
         ("maps", "maps", None),
         ("sockets", "sockets", None),
         ("symbols", "symbols", None),
+        ("test_runs", "test_runs", None),
         ("idle", "idle", None),
         ("idle_inline", "idle", Some("-DBRR_INLINE_COUNTERS")),
     ];

@@ -88,8 +88,10 @@ struct task_struct {
 /* Registers, by their index in struct pt_regs. */
 #if defined(__TARGET_ARCH_x86)
 enum { REG_GOROUTINE = 1, REG_FLAGS = 18, REG_SP = 19, REGISTERS = 21 };
+enum { REG_FIRST_ARGUMENT = 14, REG_SECOND_ARGUMENT = 13 };
 #elif defined(__TARGET_ARCH_arm64)
 enum { REG_GOROUTINE = 28, REG_LINK = 30, REG_SP = 31, REG_FLAGS = 33, REGISTERS = 34 };
+enum { REG_FIRST_ARGUMENT = 0, REG_SECOND_ARGUMENT = 1 };
 #else
 #error "only x86-64 and arm64 are supported"
 #endif

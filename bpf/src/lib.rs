@@ -15,6 +15,9 @@ pub const SOCKETS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/sockets.bpf
 /// The program that looks up one of the kernel's symbols.
 pub const SYMBOLS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/symbols.bpf.o"));
 
+/// The probe that counts the runs in loops of `BPF_PROG_TEST_RUN`.
+pub const TEST_RUNS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/test_runs.bpf.o"));
+
 /// Programs that do nothing, for calibration.
 pub const IDLE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/idle.bpf.o"));
 
@@ -41,6 +44,11 @@ mod sockets_skeleton {
     include!(concat!(env!("OUT_DIR"), "/sockets.rs"));
 }
 
+#[allow(clippy::undocumented_unsafe_blocks, reason = "generated")]
+mod test_runs_skeleton {
+    include!(concat!(env!("OUT_DIR"), "/test_runs.rs"));
+}
+
 /// The types of [`MAPS`].
 pub use maps_skeleton::types as maps;
 /// The types of `brr.h`, with `BRR_INLINE_COUNTERS`.
@@ -49,3 +57,5 @@ pub use sections_skeleton::types as sections;
 pub use sockets_skeleton::types as sockets;
 /// The types of [`SPANS`].
 pub use spans_skeleton::types as spans;
+/// The types of [`TEST_RUNS`].
+pub use test_runs_skeleton::types as test_runs;

@@ -31,6 +31,26 @@ crate::schema::tables! {
         recursion_misses: Option<i64> => Keep,
     }
 
+    /// The loops of `BPF_PROG_TEST_RUN` that ended in an interval, where `--stats auto` did not count
+    /// every run. A row stands for one or more loops of a program. Loops that follow each other tens
+    /// of thousands of times a second end the counting.
+    test_runs: struct TestRun {
+        /// The interval.
+        interval_id: i64 => Keep,
+        /// The program.
+        prog_id: i64 => Keep,
+        /// When the first of them began, which may be in an earlier interval.
+        start_ns: i64 => Keep,
+        /// When the last ended.
+        end_ns: i64 => Keep,
+        /// Their runs.
+        runs: i64 => Keep,
+        /// For how long samples saw the program in earlier loops, before the counting began.
+        missed_before_ns: i64 => Keep,
+        /// For how long after `end_ns` they saw it in a loop, within the interval.
+        seen_after_ns: i64 => Keep,
+    }
+
     /// What each CPU counted in each interval, unscaled.
     counter_deltas: struct CounterDelta {
         /// The interval.

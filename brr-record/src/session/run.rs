@@ -111,6 +111,9 @@ impl<'a> Run<'a> {
                 poll_due_ns = poll_due_ns.min(clock::now_ns() + SURGE_POLL_NS);
             }
             self.switch_stats()?;
+            if self.budget.statistics.has_windows() {
+                self.capture.count_any_test_runs();
+            }
             if watches_for_burst {
                 self.catch_burst(polled_ns)?;
             }
@@ -158,7 +161,7 @@ impl<'a> Run<'a> {
         let is_due = (!self.totals.is_sampling || self.capture.sampler.frequency_hz < HIGHEST_HZ)
             && self.budget.statistics.watches_for_surge()
             && self.capture.stats.is_read_affordable();
-        (is_due || self.budget.statistics.suspects_surge(in_bpf)) && {
+        let has_surged = (is_due || self.budget.statistics.suspects_surge(in_bpf)) && {
             self.capture.stats.measure(&self.capture.programs);
             self.budget.statistics.confirm_surge(
                 self.capture.stats.runs(),
@@ -166,7 +169,11 @@ impl<'a> Run<'a> {
                 cpus,
                 self.interval_ns,
             )
+        };
+        if has_surged {
+            self.capture.count_any_test_runs();
         }
+        has_surged
     }
 
     /// Opens a window at once if a program is busy that the planned ones have missed.

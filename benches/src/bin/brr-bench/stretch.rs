@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use brr_format::tables::{self, CounterDelta, Health, Interval, LeafCount};
-use brr_format::tables::{ProgramStats, Sample, SampleCount};
+use brr_format::tables::{ProgramStats, Sample, SampleCount, TestRun};
 use brr_format::{Recording, Row, Rows, StopReason, Writer};
 
 /// Writes a recording with at least so many samples, in members of the sizes that the recorder
@@ -41,6 +41,11 @@ pub fn stretch(from: &Path, to: &Path, samples: usize) -> Result<()> {
         copy.table(|row: &mut SampleCount| row.interval_id += ids)?;
         copy.table(|row: &mut LeafCount| row.interval_id += ids)?;
         copy.table(|row: &mut ProgramStats| row.interval_id += ids)?;
+        copy.table(|row: &mut TestRun| {
+            row.interval_id += ids;
+            row.start_ns += ns;
+            row.end_ns += ns;
+        })?;
         copy.table(|row: &mut CounterDelta| row.interval_id += ids)?;
         copy.table(|row: &mut Health| row.interval_id += ids)?;
         writer.commit(real.end_ns() + ns)?;

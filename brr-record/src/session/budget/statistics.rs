@@ -109,10 +109,14 @@ impl Statistics {
         self.is_automatic() && self.part == 1.0
     }
 
+    pub fn has_windows(&self) -> bool {
+        self.is_automatic() && self.part < 1.0
+    }
+
     /// Whether statistics are on only in windows, and one more may open for a burst. It is paid for
     /// by the planned ones that follow.
     pub fn allows_extra_window(&self) -> bool {
-        self.is_automatic() && self.part < 1.0 && !self.is_deep_in_debt
+        self.has_windows() && !self.is_deep_in_debt
     }
 
     /// Whether this interval's samples make it worth reading every program's runs before it ends.

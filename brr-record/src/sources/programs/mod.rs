@@ -20,6 +20,7 @@ use rustc_hash::FxHashSet;
 
 pub use self::dump::{Dump, map_row};
 use self::notices::Change;
+pub use self::rows::prog_id_of;
 use self::watcher::Outcome;
 pub use self::watcher::Watcher;
 use super::Selection;

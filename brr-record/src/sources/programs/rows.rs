@@ -10,11 +10,19 @@ use crate::kernel::kallsyms::Kallsyms;
 
 /// Some kernels count a function's preamble for control-flow integrity in its lines' addresses.
 const LONGEST_PREAMBLE: u64 = 64;
+const FIRST_FUNCTION_ID: i64 = 1_000_000_000;
+/// For each program.
+const FUNCTION_IDS: i64 = 1000;
 
 /// Computed, so that a program described again for a new file keeps its ids. Other functions
 /// count up from 0.
 pub fn function_id(prog_id: u32, subprogram: usize) -> i64 {
-    1_000_000_000 + i64::from(prog_id) * 1000 + subprogram as i64
+    FIRST_FUNCTION_ID + i64::from(prog_id) * FUNCTION_IDS + subprogram as i64
+}
+
+/// The reverse of [`function_id`].
+pub fn prog_id_of(function_id: i64) -> u32 {
+    ((function_id - FIRST_FUNCTION_ID) / FUNCTION_IDS) as u32
 }
 
 /// Adds everything but the program's maps themselves, which other programs may share.

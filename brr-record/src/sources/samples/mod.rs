@@ -25,6 +25,8 @@ use self::tally::Origin;
 pub use self::tally::{BpfSamples, Tally};
 use self::unmeasured::Unmeasured;
 use super::Sink;
+use super::programs::prog_id_of;
+use super::stats::test_runs::Sightings;
 use crate::events::Sampled;
 use crate::kernel::clock::SECOND;
 use crate::kernel::kallsyms::Kallsyms;
@@ -39,6 +41,7 @@ pub struct Sampler {
     pub frequency_hz: u64,
     /// Whether some CPU's events have stopped, and need opening again.
     pub stalled: bool,
+    pub in_test_runs: Sightings,
     events: Vec<Sampled>,
     paces: Vec<Pace>,
     rings: Vec<CpuRing>,
@@ -64,6 +67,7 @@ impl Sampler {
             tally,
             frequency_hz,
             stalled: false,
+            in_test_runs: Sightings::default(),
             paces: Pace::of_each(&events),
             events,
             rings: Vec::new(),
@@ -178,6 +182,11 @@ impl Sampler {
                             self.tally.add(origin, &sample, &self.events[event.index], sink);
                         if let Some(function_id) = stack.bpf_function_id {
                             self.unmeasured.note(function_id, time_ns, self.tally.stats_on);
+                            if stack.in_test_run {
+                                let seen = self.in_test_runs.entry(prog_id_of(function_id));
+                                let seen = seen.or_insert((time_ns, time_ns));
+                                *seen = (seen.0.min(time_ns), seen.1.max(time_ns));
+                            }
                         }
                     }
                     Body::Lost(count) => *lost_by_records += count,
@@ -199,6 +208,7 @@ impl Sampler {
     /// Adds the interval's counts, and returns its losses.
     pub fn close_interval(&mut self, end_ns: i64, sink: &mut Sink) -> Health {
         self.tally.close_interval(sink);
+        self.in_test_runs.clear();
         for ring in &mut self.rings {
             let (lost, stalled) = ring.take_losses();
             self.health.lost_samples += lost as i64;

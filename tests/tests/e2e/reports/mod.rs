@@ -14,6 +14,7 @@ mod packets;
 pub mod scene;
 mod source_dir;
 mod sql;
+mod test_runs;
 mod truth;
 mod whole_cost;
 
@@ -47,7 +48,13 @@ pub fn trials() -> Vec<Trial> {
     ]
     .concat();
     let tests = tests.into_iter().map(|(name, test)| trial(format!("reports::{name}"), test));
-    let real = [live::trials(), packets::trials(), truth::trials(), whole_cost::trials()];
+    let real = [
+        live::trials(),
+        packets::trials(),
+        test_runs::trials(),
+        truth::trials(),
+        whole_cost::trials(),
+    ];
     tests.chain(agreement::trials()).chain(real.into_iter().flatten()).collect()
 }
 

@@ -6,7 +6,7 @@ use libtest_mimic::Trial;
 
 /// The workloads go as fast as they can, so the windows of statistics slow them down.
 const FLAT_OUT: &str = "
-load packets run xdp_router -d 6s
+load packets run xdp_router --batch 1 -d 6s
 record packets_a
 go packets
 stop packets_a
@@ -24,7 +24,7 @@ go short
 stop short_a
 stop short
 
-load beside run xdp_router -d 4s
+load beside veth xdp_router -d 4s
 record other --stats always
 record beside_a
 go beside
@@ -32,7 +32,7 @@ stop beside_a
 stop other
 stop beside
 
-load bursts run xdp_router -d 120ms
+load bursts veth xdp_router -d 120ms
 record bursts_a
 for _ in 1 2 3 4 5 6 7 8; do go bursts; sleep 0.5; done
 stop bursts_a
@@ -91,6 +91,13 @@ pub fn trials() -> Vec<Trial> {
     [
         scenario("scaled", FLAT_OUT)
             .check("runs_of_packets", |run| runs(run, "packets", "xdp_router"))
+            .check("loops_of_one_run_lose_their_probe", |run| {
+                let query = "select u.time_ns - p.load_ns as ns from programs p
+                    join unloads u using (prog_id) where p.name = 'brr_test_runs'";
+                let life = run.sql("packets_a.brr", query)?.one();
+                assert!(life.float("ns") < 1e9, "{life:?}");
+                Ok(())
+            })
             .check("runs_of_system_calls", |run| runs(run, "calls", "trace_syscall_enter"))
             .check("runs_of_a_short_program_amid_other_work", |run| runs(run, "short", "xdp_drop"))
             .check("runs_beside_another_tool_s_statistics", |run| runs(run, "beside", "xdp_router"))
