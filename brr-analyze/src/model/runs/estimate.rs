@@ -11,7 +11,7 @@
 //! The estimate is their mean, weighted by how uncertain each is.
 
 /// Fewer samples than this say nothing of a count.
-const FEWEST_SAMPLES: f64 = 10.0;
+const FEWEST_SAMPLES: f64 = 3.0;
 /// Fewer runs than this give an interval no average of its own.
 const FEWEST_RUNS: f64 = 100.0;
 /// A window whose runs take this many times as long as its neighbours' had a stall in it.
