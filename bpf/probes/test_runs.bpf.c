@@ -38,13 +38,22 @@ struct task_struct___with_files {
 
 #pragma clang attribute pop
 
+/* The ids are 0 where they could not be had. */
 struct ended_loop {
     __u64 end_ns;
-    __u64 duration_ns;
-    /* 0 where the call could not be read. */
+    __u32 tid;
     __u32 prog_id;
     __u32 runs;
+    __u32 run_ns;
 };
+
+struct bpf_pidns_info {
+    __u32 pid;
+    __u32 tgid;
+};
+
+/* The device and the inode of the recorder's pid namespace, unless that is the host's. */
+const volatile __u64 pid_namespace[2];
 
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -64,6 +73,17 @@ static __always_inline __u32 program_id(__u32 fd)
     return BPF_CORE_READ(program, aux, id);
 }
 
+/* As the recorder's samples have it, or 0. */
+static __always_inline __u32 thread_id(void)
+{
+    struct bpf_pidns_info ids = {};
+
+    if (!pid_namespace[1])
+        return bpf_get_current_pid_tgid();
+    bpf_get_ns_current_pid_tgid(pid_namespace[0], pid_namespace[1], &ids, sizeof(ids));
+    return ids.pid;
+}
+
 /* A function of its own, which puts the struct in the object's BTF and so in the skeleton. */
 static __attribute__((noinline)) void describe(struct ended_loop *loop)
 {
@@ -72,17 +92,19 @@ static __attribute__((noinline)) void describe(struct ended_loop *loop)
     char *argument = 0;
     __u32 fd = 0, repeat = 0, run_ns = 0;
 
-    *loop = (struct ended_loop){.end_ns = bpf_ktime_get_ns()};
+    *loop = (struct ended_loop){};
     bpf_probe_read_kernel(&command, sizeof(command), registers + REG_FIRST_ARGUMENT);
-    bpf_probe_read_kernel(&argument, sizeof(argument), registers + REG_SECOND_ARGUMENT);
+    bpf_probe_read_kernel(&argument, sizeof(void *), registers + REG_SECOND_ARGUMENT);
     if ((__u32)command != BPF_PROG_TEST_RUN ||
         bpf_probe_read_user(&fd, sizeof(fd), argument + PROG_FD_AT) ||
         bpf_probe_read_user(&repeat, sizeof(repeat), argument + REPEAT_AT) ||
         bpf_probe_read_user(&run_ns, sizeof(run_ns), argument + DURATION_AT))
         return;
+    loop->end_ns = bpf_ktime_get_ns();
+    loop->tid = thread_id();
     loop->prog_id = program_id(fd);
     loop->runs = repeat ? repeat : 1;
-    loop->duration_ns = (__u64)loop->runs * run_ns;
+    loop->run_ns = run_ns;
 }
 
 SEC("raw_tp/bpf_test_finish") int brr_test_runs(void *arguments)

@@ -60,26 +60,41 @@ pub fn spread<I: Sync, T: Send>(
     items: &[I],
     work: impl Fn(&I) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
-    if items.len() < ITEMS_PER_CORE * cores() || IS_ONE_OF_ALL.get() {
+    if !are_many(items.len()) || IS_ONE_OF_ALL.get() {
         return items.iter().map(work).collect();
     }
     let next = AtomicUsize::new(0);
     let shares = each(0..cores(), |_| {
-        let (was_one_of_all, mut done) = (IS_ONE_OF_ALL.replace(true), Vec::new());
+        let mut done = Vec::new();
         loop {
             let index = next.fetch_add(1, Ordering::Relaxed);
-            let Some(result) = items.get(index).map(&work) else { break };
+            let Some(result) = items.get(index).map(|item| among(items.len(), || work(item)))
+            else {
+                break;
+            };
             if result.is_err() {
                 next.store(items.len(), Ordering::Relaxed);
             }
             done.push((index, result));
         }
-        IS_ONE_OF_ALL.set(was_one_of_all);
         Ok(done)
     })?;
     let mut results = Vec::from_iter(shares.into_iter().flatten());
     results.sort_unstable_by_key(|result| result.0);
     results.into_iter().map(|result| result.1).collect()
+}
+
+fn are_many(items: usize) -> bool {
+    items >= ITEMS_PER_CORE * cores()
+}
+
+/// Does the work for one of so many items that are shared out among the cores. If they are many, it
+/// starts no threads of its own.
+pub fn among<T>(items: usize, work: impl FnOnce() -> T) -> T {
+    let was_one_of_all = IS_ONE_OF_ALL.replace(are_many(items) || IS_ONE_OF_ALL.get());
+    let result = work();
+    IS_ONE_OF_ALL.set(was_one_of_all);
+    result
 }
 
 fn start<'scope, T: Send + 'scope>(

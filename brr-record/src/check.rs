@@ -9,6 +9,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
+use libbpf_rs::libbpf_sys as sys;
 use rustix::thread::CapabilitySet;
 
 use crate::cli;
@@ -41,6 +42,14 @@ const OPTIONAL: [Check; 4] = [
     ("trampoline names", trampoline_names),
     ("owners", owners),
     ("all processes", all_processes),
+];
+
+const WITH_TRAMPOLINES: [u32; 5] = [
+    sys::BPF_TRACE_FENTRY,
+    sys::BPF_TRACE_FEXIT,
+    sys::BPF_TRACE_FSESSION,
+    sys::BPF_MODIFY_RETURN,
+    sys::BPF_LSM_MAC,
 ];
 
 const RESTRICTED: &str = "kernel.kptr_restrict=2 hides the kernel's addresses even from root";
@@ -171,6 +180,13 @@ fn jit() -> Result<String> {
 
 /// The kernel announces new trampolines whatever its settings, but may not list those that exist.
 fn trampoline_names() -> Result<String> {
+    let uses_one = |id: &u32| {
+        bpf::link(*id).is_ok_and(|(_, link)| {
+            // SAFETY: the union holds only integers.
+            let attach_type = unsafe { link.__bindgen_anon_1.tracing.attach_type };
+            link.type_ == sys::BPF_LINK_TYPE_TRACING && WITH_TRAMPOLINES.contains(&attach_type)
+        })
+    };
     if kallsyms::addresses_restricted() {
         return Ok("not needed without samples".into());
     }
@@ -178,7 +194,7 @@ fn trampoline_names() -> Result<String> {
     let settings = ["net.core.bpf_jit_harden", "net.core.bpf_jit_kallsyms"].map(procfs::sysctl);
     ensure!(
         settings == [Some(0), Some(1)]
-            || !bpf::has_trampoline_links()?
+            || !bpf::ids(Kind::Link)?.iter().any(uses_one)
             || Listing::read()?
                 .generated
                 .iter()

@@ -14,4 +14,4 @@ with users as (
 select m.map_id, coalesce(u.chosen, chosen(cast(null as bigint))) as chosen
 from maps m left join users u on u.map_id = m.map_id
 -- The recorder's probes come with maps that only some kinds of probe use.
-where not coalesce(u.recorder, starts_with(m.name, 'brr_'), false)
+where not coalesce(u.recorder, starts_with(m.name, 'brr_') or starts_with(m.name, 'brr.'), false)

@@ -15,7 +15,6 @@ use datafusion::logical_expr::{Expr, LogicalPlan, TableScan};
 use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::resolve::resolve_table_references;
-use tokio::task::block_in_place;
 
 use super::prepared::Prepared;
 use super::source::Source;
@@ -91,12 +90,13 @@ impl Fleet {
             let sql = format!("select {} from {}", read.join(", "), name.to_quoted_string());
             let sessions = sessions.clone();
             Ok(Box::new((index..sessions.len()).step_by(of).flat_map(move |at| {
-                let rows = block_in_place(|| part(&sessions[at], &sql, wanted.clone()));
+                let rows =
+                    parallel::among(sessions.len(), || part(&sessions[at], &sql, wanted.clone()));
                 rows.unwrap_or_else(|error| Box::new(once(Err(error))))
             })) as Batches)
         };
         let slices = parallel::cores().min(self.sessions.len());
-        let provider = Streamed::new(Arc::new(schema), slices, read);
+        let provider = Streamed::new(Arc::new(schema), slices, read).of_queries();
         self.context.register_table(table.clone(), Arc::new(provider))?;
         Ok(())
     }

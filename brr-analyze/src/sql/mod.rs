@@ -175,7 +175,7 @@ fn batches_of(mut stream: SendableRecordBatchStream) -> (SchemaRef, Batches) {
     (schema, Box::new(std::iter::from_fn(move || next().transpose())))
 }
 
-/// A fleet's query waits for each recording's from within the runtime.
+/// One query may wait for another from within the runtime.
 fn wait<T>(future: impl Future<Output = T>) -> Result<T> {
     let runtime =
         RUNTIME.as_ref().map_err(|error| anyhow::anyhow!("cannot start threads: {error}"))?;

@@ -10,7 +10,7 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::stream::{RecordBatchReceiverStream, RecordBatchStreamAdapter};
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::stream;
 
@@ -25,6 +25,7 @@ pub struct Streamed {
     /// How many parts are read side by side.
     slices: usize,
     read: Arc<Read>,
+    runs_queries: bool,
 }
 
 #[derive(Debug)]
@@ -36,7 +37,13 @@ impl Streamed {
         slices: usize,
         read: impl Fn(&[&str], Slice) -> anyhow::Result<Batches> + Send + Sync + 'static,
     ) -> Self {
-        Self { schema, slices, read: Arc::new(read) }
+        Self { schema, slices, read: Arc::new(read), runs_queries: false }
+    }
+
+    /// For rows that come from other queries, for which each slice then waits on a thread of its own.
+    /// Were the runtime's workers to wait, it would start ever more threads in their place.
+    pub fn of_queries(self) -> Self {
+        Self { runs_queries: true, ..self }
     }
 }
 
@@ -80,12 +87,22 @@ impl PartitionStream for Partition {
     }
 
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let Self(Streamed { schema, read, .. }, slice) = self;
+        let Self(Streamed { schema, read, runs_queries, .. }, slice) = self;
         let names: Vec<_> = schema.fields().iter().map(|field| field.name().as_str()).collect();
         let batches =
             read(&names, *slice).unwrap_or_else(|error| Box::new(std::iter::once(Err(error))));
         let batches =
             batches.map(|batch| batch.map_err(|error| DataFusionError::External(error.into())));
-        Box::pin(RecordBatchStreamAdapter::new(schema.clone(), stream::iter(batches)))
+        if !runs_queries {
+            return Box::pin(RecordBatchStreamAdapter::new(schema.clone(), stream::iter(batches)));
+        }
+        let mut builder = RecordBatchReceiverStream::builder(schema.clone(), 1);
+        let outbox = builder.tx();
+        builder.spawn_blocking(move || {
+            // Sending fails once the query has all the rows that it wants.
+            _ = { batches }.try_for_each(|batch| outbox.blocking_send(batch).map_err(drop));
+            Ok(())
+        });
+        builder.build()
     }
 }

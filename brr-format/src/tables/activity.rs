@@ -31,24 +31,23 @@ crate::schema::tables! {
         recursion_misses: Option<i64> => Keep,
     }
 
-    /// The loops of `BPF_PROG_TEST_RUN` that ended in an interval, where `--stats auto` did not count
-    /// every run. A row stands for one or more loops of a program. Loops that follow each other tens
-    /// of thousands of times a second end the counting.
+    /// The loops of `BPF_PROG_TEST_RUN`, from when `--stats auto` first did not count every run of one.
+    /// A loop gives its count when it ends, unless a signal interrupts it.
     test_runs: struct TestRun {
         /// The interval.
         interval_id: i64 => Keep,
-        /// The program.
+        /// The program. For a loop that has given no count so far, it is the one last sampled.
         prog_id: i64 => Keep,
-        /// When the first of them began, which may be in an earlier interval.
-        start_ns: i64 => Keep,
-        /// When the last ended.
-        end_ns: i64 => Keep,
-        /// Their runs.
+        /// The runs of the loops that gave their counts in the interval.
         runs: i64 => Keep,
-        /// For how long samples saw the program in earlier loops, before the counting began.
-        missed_before_ns: i64 => Keep,
-        /// For how long after `end_ns` they saw it in a loop, within the interval.
-        seen_after_ns: i64 => Keep,
+        /// The time that samples saw in those loops, in any interval.
+        counted_ns: i64 => Keep,
+        /// The part of that with statistics on.
+        counted_stats_ns: i64 => Keep,
+        /// The time that samples saw in this interval, in any of its loops.
+        sampled_ns: i64 => Keep,
+        /// The part of that with statistics on.
+        sampled_stats_ns: i64 => Keep,
     }
 
     /// What each CPU counted in each interval, unscaled.

@@ -150,20 +150,6 @@ pub fn link(id: u32) -> io::Result<(Object, sys::bpf_link_info)> {
     open_with_info(Kind::Link, id)
 }
 
-/// Whether some link has its program called by a trampoline, as fentry, fexit and LSM do.
-pub fn has_trampoline_links() -> io::Result<bool> {
-    const WITH_TRAMPOLINES: [u32; 4] =
-        [sys::BPF_TRACE_FENTRY, sys::BPF_TRACE_FEXIT, sys::BPF_MODIFY_RETURN, sys::BPF_LSM_MAC];
-    let uses_one = |id: &u32| {
-        link(*id).is_ok_and(|(_, link)| {
-            // SAFETY: the union holds only integers.
-            let attach_type = unsafe { link.__bindgen_anon_1.tracing.attach_type };
-            link.type_ == sys::BPF_LINK_TYPE_TRACING && WITH_TRAMPOLINES.contains(&attach_type)
-        })
-    };
-    Ok(ids(Kind::Link)?.iter().any(uses_one))
-}
-
 /// Switches run-time statistics on for the whole host, until the descriptor is closed.
 pub fn enable_stats() -> io::Result<OwnedFd> {
     // SAFETY: it takes no pointers.

@@ -38,7 +38,7 @@ pub struct Capture {
     pub prices: Prices,
     /// The CPU time that opening and closing a window of statistics have lately taken.
     edges_ns: [i64; 2],
-    test_runs: TestRuns,
+    pub test_runs: TestRuns,
     attachments: Attachments,
     threads: Threads,
     pods: Pods,
@@ -101,6 +101,7 @@ impl Capture {
         let (mut sink, mut threads) = (Sink::default(), Threads::start()?);
         programs.take_stock(&mut tally.symbols, &mut sink.rows)?;
         threads.cover(&online)?;
+        let is_paced = sampled.first().is_some_and(|first| first.period.is_none());
         let mut sampler = Sampler::new(sampled, frequency_hz, tally, waiter.clone())?;
         sampler.cover(&scope.cpus, &mut sink)?;
         // Last, because its defaults make do with the descriptors that are left.
@@ -112,7 +113,7 @@ impl Capture {
             stats: Stats::default(),
             prices,
             edges_ns: [0; 2],
-            test_runs: TestRuns::default(),
+            test_runs: TestRuns::new(is_paced && args.stats == cli::StatsMode::Auto),
             attachments,
             threads,
             pods: Pods::default(),
@@ -154,7 +155,7 @@ impl Capture {
         self.sampler.drain(now_ns, &mut self.sink);
         self.programs.apply_copies(&mut self.sampler.tally.symbols, &mut self.sink.rows);
         self.attachments.add_rows(&mut self.programs, &mut self.sink.rows);
-        self.test_runs.poll(self.interval_start_ns, &self.sampler.in_test_runs);
+        self.test_runs.poll(std::mem::take(&mut self.sampler.in_test_runs), now_ns);
         self.threads.poll(&mut self.sink);
         self.pods.poll(&mut self.sink.rows)?;
         Ok(now_ns)
@@ -171,13 +172,6 @@ impl Capture {
             self.others.iter().filter_map(|source| source.poll_period()).map(clock::nanoseconds);
         let longest_ns = if self.test_runs.wants_polling() { test_runs::POLL_NS } else { POLL_NS };
         Ok(now_ns + periods.fold(longest_ns, i64::min))
-    }
-
-    /// For when statistics are on only in windows.
-    pub fn count_any_test_runs(&mut self) {
-        if !self.sampler.in_test_runs.is_empty() {
-            self.test_runs.begin();
-        }
     }
 
     /// Switching patches code on every CPU, which is our cost, so it falls inside the window.
@@ -232,7 +226,7 @@ impl Capture {
         let throughout = self.stats.is_on_since(start_ns);
         stats.duration_ns = if throughout { length_ns } else { stats.duration_ns.min(length_ns) };
         self.others.iter_mut().try_for_each(|source| source.close_interval(&mut self.sink))?;
-        self.test_runs.close_interval(&self.sampler.in_test_runs, &mut self.sink);
+        self.test_runs.close_interval(end_ns, &mut self.sink);
         let in_bpf = self.sampler.tally.in_bpf();
         let losses = self.sampler.close_interval(end_ns, &mut self.sink);
         if last {

@@ -112,7 +112,7 @@ impl<'a> Run<'a> {
             }
             self.switch_stats()?;
             if self.budget.statistics.has_windows() {
-                self.capture.count_any_test_runs();
+                self.capture.test_runs.begin();
             }
             if watches_for_burst {
                 self.catch_burst(polled_ns)?;
@@ -171,7 +171,7 @@ impl<'a> Run<'a> {
             )
         };
         if has_surged {
-            self.capture.count_any_test_runs();
+            self.capture.test_runs.begin();
         }
         has_surged
     }

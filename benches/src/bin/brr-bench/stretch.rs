@@ -41,11 +41,7 @@ pub fn stretch(from: &Path, to: &Path, samples: usize) -> Result<()> {
         copy.table(|row: &mut SampleCount| row.interval_id += ids)?;
         copy.table(|row: &mut LeafCount| row.interval_id += ids)?;
         copy.table(|row: &mut ProgramStats| row.interval_id += ids)?;
-        copy.table(|row: &mut TestRun| {
-            row.interval_id += ids;
-            row.start_ns += ns;
-            row.end_ns += ns;
-        })?;
+        copy.table(|row: &mut TestRun| row.interval_id += ids)?;
         copy.table(|row: &mut CounterDelta| row.interval_id += ids)?;
         copy.table(|row: &mut Health| row.interval_id += ids)?;
         writer.commit(real.end_ns() + ns)?;

@@ -10,6 +10,8 @@
 //!
 //! The estimate is their mean, weighted by how uncertain each is.
 
+use std::ops::Range;
+
 /// Fewer samples than this say nothing of a count.
 const FEWEST_SAMPLES: f64 = 3.0;
 /// Fewer runs than this give an interval no average of its own.
@@ -78,6 +80,23 @@ pub struct Estimate {
     pub steps: Vec<(f64, f64)>,
     /// The standard deviation of the sum of those runs.
     pub sigma: f64,
+}
+
+impl Estimate {
+    /// Takes in another measure of the sum of some steps. They keep their proportions.
+    pub fn refine(&mut self, steps: Range<usize>, other: Measure) {
+        let sum = |steps: &[(f64, f64)]| steps.iter().map(|step| step.0).sum::<f64>();
+        let (all, own) = (sum(&self.steps), sum(&self.steps[steps.clone()]));
+        if own > 0.0 {
+            let own_sigma = self.sigma * own / all;
+            let [of_own, of_other] = [own_sigma / own, other.sigma / other.value].map(|it| it * it);
+            let weight = of_own / (of_own + of_other).max(f64::MIN_POSITIVE);
+            let factor = 1.0 - weight + weight * other.value / own;
+            self.steps[steps].iter_mut().for_each(|step| step.0 *= factor);
+            let refined = (weight * other.sigma).hypot((1.0 - weight) * own_sigma);
+            self.sigma = refined.hypot(self.sigma - own_sigma);
+        }
+    }
 }
 
 /// The runs of each reading by one method, and the variance of their sum.

@@ -10,18 +10,15 @@ mod test_runs;
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use brr_format::Row;
-use brr_format::tables::TestRun;
 use rustc_hash::FxHashMap;
 
 pub use self::counts::Counts;
 use self::estimate::{Conditions, Measure, Reading, Sight};
 pub use self::tables::{IntervalRun, ProgramRun};
-use self::test_runs::Slot;
+use self::test_runs::Loops;
+use super::Model;
 use super::pricing::Part;
 use super::programs::Known;
-use super::time::Period;
-use super::{Model, Slice};
 
 /// The time that statistics give a program that does nothing, where the recorder did not measure it.
 const USUAL_FLOOR_NS: Measure = Measure { value: 40.0, sigma: 20.0 };
@@ -76,7 +73,7 @@ impl Runs {
         let (speedups, mut chains) = (speedup::speedups(model, floor_ns)?, chains(model)?);
         let densities = speedup::densities(model)?;
         let is_lossy = model.lost_share()? > MOST_LOST;
-        let (mut histories, mut loops) = (FxHashMap::default(), loops(model)?);
+        let (mut histories, mut loops) = (FxHashMap::default(), test_runs::loops(model)?);
         for program in model.programs.iter().filter(|program| program.present) {
             let prog_id = program.row.prog_id;
             let chain = chains.remove(&prog_id).unwrap_or_default();
@@ -159,7 +156,7 @@ fn history(
     model: &Model,
     program: &Known,
     chain: &BTreeMap<i64, (f64, f64)>,
-    loops: &[TestRun],
+    loops: &Loops,
     conditions: &Conditions,
 ) -> Result<History> {
     let counted = model.counts()?.of(program.row.prog_id);
@@ -191,54 +188,25 @@ fn history(
         });
     }
     let in_order: Vec<_> = readings.values().copied().collect();
-    let Some(estimate) = estimate::estimate(&in_order, conditions) else { return Ok(history) };
-    let slot = |(id, reading): (&i64, &Reading)| {
-        let Period { start_ns, end_ns, .. } = model.time.intervals[id];
-        (*id, Slot { start_ns, end_ns, exact: (reading.off_ns == 0.0).then_some(reading.runs) })
-    };
-    let looped = test_runs::spread(loops, &readings.iter().map(slot).collect());
-    let (all_off_runs, mut used_off_runs) =
-        (estimate.steps.iter().map(|it| it.0).sum::<f64>(), 0.0);
+    let Some(mut estimate) = estimate::estimate(&in_order, conditions) else { return Ok(history) };
+    if let Some(ids) = loops.intervals() {
+        let first = readings.range(..ids.start()).count();
+        let looped = first..first + readings.range(ids).count();
+        let on_runs = in_order[looped.clone()].iter().map(|reading| reading.runs).sum();
+        if let Some(off_runs) = loops.off_runs(on_runs, model.tick_ns()) {
+            estimate.refine(looped, off_runs);
+        }
+    }
     for ((id, reading), (off_runs, avg_ns)) in readings.into_iter().zip(estimate.steps) {
-        let runs = match looped.get(&id) {
-            Some(looped) => looped.value.max(reading.runs),
-            // With no other sign of it, the estimate would only repeat the rate of a loop that is over.
-            None if reading.samples + reading.runs == 0.0 && !looped.is_empty() => 0.0,
-            None => {
-                used_off_runs += off_runs;
-                reading.runs + off_runs
-            }
-        };
-        let runs = runs.round();
+        let runs = (reading.runs + off_runs).round();
         if runs > 0.0 {
             history
                 .steps
                 .insert(id, Step { runs: runs as i64, run_ns: runs * avg_ns, unsampled_ns: 0.0 });
         }
     }
-    let sigma = if looped.is_empty() {
-        estimate.sigma
-    } else {
-        // The two ends of the loops are known to about one sample.
-        let of_ends = 2f64.sqrt() * history.runs() as f64 / chain_samples.max(1.0);
-        let of_loops = looped.values().map(|runs| runs.sigma).sum::<f64>().hypot(of_ends);
-        of_loops.hypot(estimate.sigma * used_off_runs / all_off_runs.max(1.0))
-    };
-    history.sigma = in_order.iter().any(|reading| reading.off_ns > 0.0).then_some(sigma);
+    history.sigma = in_order.iter().any(|reading| reading.off_ns > 0.0).then_some(estimate.sigma);
     Ok(history)
-}
-
-/// By program, the loops of those that nothing else runs.
-fn loops(model: &Model) -> Result<FxHashMap<i64, Vec<TestRun>>> {
-    let (hooks, mut loops) = (&model.attribution()?.hooks, FxHashMap::<_, Vec<_>>::default());
-    for batch in model.stored(TestRun::TABLE).batches(Slice::WHOLE) {
-        for row in TestRun::from_batch(&batch?)? {
-            if hooks.own(row.prog_id).is_some_and(|hook| hooks.all[hook].is_test_run()) {
-                loops.entry(row.prog_id).or_default().push(row);
-            }
-        }
-    }
-    Ok(loops)
 }
 
 /// The kernel counts a tail-called program's time as that of the program that was entered, so its

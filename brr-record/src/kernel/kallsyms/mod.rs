@@ -45,7 +45,14 @@ fn programs_have_trampolines() -> Result<bool> {
             .contains(&program.type_)
         })
     };
-    Ok(bpf::has_trampoline_links()? || bpf::ids(Kind::Program)?.iter().any(has_one))
+    // A kind of link that is newer than we are may have one too.
+    let leads_through_one = |id: &u32| {
+        bpf::link(*id).is_ok_and(|(_, link)| {
+            link.type_ == sys::BPF_LINK_TYPE_TRACING || link.type_ >= sys::__MAX_BPF_LINK_TYPE
+        })
+    };
+    Ok(bpf::ids(Kind::Link)?.iter().any(leads_through_one)
+        || bpf::ids(Kind::Program)?.iter().any(has_one))
 }
 
 impl Default for Kallsyms {

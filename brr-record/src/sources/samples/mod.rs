@@ -26,7 +26,7 @@ pub use self::tally::{BpfSamples, Tally};
 use self::unmeasured::Unmeasured;
 use super::Sink;
 use super::programs::prog_id_of;
-use super::stats::test_runs::Sightings;
+use super::stats::loops::Sighting;
 use crate::events::Sampled;
 use crate::kernel::clock::SECOND;
 use crate::kernel::kallsyms::Kallsyms;
@@ -41,7 +41,8 @@ pub struct Sampler {
     pub frequency_hz: u64,
     /// Whether some CPU's events have stopped, and need opening again.
     pub stalled: bool,
-    pub in_test_runs: Sightings,
+    /// The samples in loops of `BPF_PROG_TEST_RUN` since this was last taken.
+    pub in_test_runs: Vec<Sighting>,
     events: Vec<Sampled>,
     paces: Vec<Pace>,
     rings: Vec<CpuRing>,
@@ -67,7 +68,7 @@ impl Sampler {
             tally,
             frequency_hz,
             stalled: false,
-            in_test_runs: Sightings::default(),
+            in_test_runs: Vec::new(),
             paces: Pace::of_each(&events),
             events,
             rings: Vec::new(),
@@ -182,11 +183,16 @@ impl Sampler {
                             self.tally.add(origin, &sample, &self.events[event.index], sink);
                         if let Some(function_id) = stack.bpf_function_id {
                             self.unmeasured.note(function_id, time_ns, self.tally.stats_on);
-                            if stack.in_test_run {
-                                let seen = self.in_test_runs.entry(prog_id_of(function_id));
-                                let seen = seen.or_insert((time_ns, time_ns));
-                                *seen = (seen.0.min(time_ns), seen.1.max(time_ns));
-                            }
+                        }
+                        // Our own lookups of symbols are test runs too.
+                        if stack.in_test_run && event.index == 0 && pid != self.tally.own_pid {
+                            self.in_test_runs.push(Sighting {
+                                time_ns,
+                                tid,
+                                prog_id: stack.bpf_function_id.map(prog_id_of),
+                                worth_ns: SECOND / self.frequency_hz as i64,
+                                stats_on: self.tally.stats_on,
+                            });
                         }
                     }
                     Body::Lost(count) => *lost_by_records += count,
@@ -208,7 +214,6 @@ impl Sampler {
     /// Adds the interval's counts, and returns its losses.
     pub fn close_interval(&mut self, end_ns: i64, sink: &mut Sink) -> Health {
         self.tally.close_interval(sink);
-        self.in_test_runs.clear();
         for ring in &mut self.rings {
             let (lost, stalled) = ring.take_losses();
             self.health.lost_samples += lost as i64;

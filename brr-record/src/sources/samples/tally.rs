@@ -60,7 +60,7 @@ pub struct Tally {
     /// What the registers of the sample at hand point at.
     pointers: Pointers,
     resumes: Resumes,
-    own_pid: u32,
+    pub own_pid: u32,
 }
 
 /// The kernel executes probed instructions on the last page of the address space. That ends at a

@@ -1,6 +1,7 @@
 //! The kernel's run counts and times, read at the two ends of the time that we have them on.
 
 mod floor;
+pub mod loops;
 pub mod test_runs;
 
 use std::collections::BTreeMap;

@@ -3,19 +3,19 @@
 //! Such a loop does little but run its program, so statistics can slow it several times over, and no
 //! estimate from their windows is close. The probe is loaded only once samples show a loop.
 
-use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
 use std::sync::mpsc::{self, Receiver};
 use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result, ensure};
-use brr_bpf::test_runs::ended_loop as Loop;
-use brr_format::tables::TestRun;
+use brr_bpf::test_runs::ended_loop;
 use libbpf_rs::{Link, MapCore, Object, RingBuffer, RingBufferBuilder};
-use rustc_hash::FxHashMap;
 
+use super::loops::{Loop, Loops, Sighting};
 use crate::kernel::clock;
 use crate::kernel::object::{self, Plain};
 use crate::sources::Sink;
+use crate::sources::spans::support;
 
 /// The ring fills within this time where loops are so short that the probe would slow them.
 pub const POLL_NS: i64 = 50 * clock::MILLISECOND;
@@ -23,66 +23,76 @@ pub const POLL_NS: i64 = 50 * clock::MILLISECOND;
 const HEADER_BYTES: usize = 8;
 
 // SAFETY: it is a struct of integers, and the skeleton makes padding a field.
-unsafe impl Plain for Loop {}
+unsafe impl Plain for ended_loop {}
 
-/// By program, the times of its first and last sample within a loop in this interval.
-pub type Sightings = FxHashMap<u32, (i64, i64)>;
-
-#[derive(Default)]
 pub struct TestRuns {
     state: State,
-    /// By program, and by whether their loops began before this interval.
-    rows: BTreeMap<(u32, bool), TestRun>,
-    /// Those from while the probe was being loaded.
-    early: Sightings,
+    loops: Loops,
 }
 
-#[derive(Default)]
 enum State {
-    #[default]
     Unneeded,
     Loading(JoinHandle<Result<Probe>>),
     Counting(Probe),
-    /// The kernel refused the probe, or it could not keep up.
+    /// It is not wanted, the kernel refused the probe, or that could not keep up.
     Over,
 }
 
 struct Probe {
     ring: RingBuffer<'static>,
-    loops: Receiver<Loop>,
+    ended: Receiver<ended_loop>,
     /// With so many unread, the ring may have turned one away.
     most_loops: usize,
-    attached_ns: i64,
     _held: (Link, Object),
 }
 
 impl Probe {
     fn load() -> Result<Self> {
-        let loaded = object::load(object::open(brr_bpf::TEST_RUNS)?)?;
+        let mut open = object::open(brr_bpf::TEST_RUNS)?;
+        if let Some(inode) = support::pid_namespace() {
+            let device = std::fs::metadata("/proc/self/ns/pid")?.dev();
+            let mut constants = open.maps_mut().find(|map| map.name() == "brr.rodata");
+            let constants = constants.as_mut().context("no constants")?;
+            constants.set_initial_value(bytemuck::cast_slice(&[device, inode]))?;
+        }
+        let loaded = object::load(open)?;
         let map = loaded.maps().find(|map| map.name() == "brr_loops").context("no ring")?;
-        let ((outbox, loops), mut builder) = (mpsc::channel(), RingBufferBuilder::new());
-        builder.add(&map, move |bytes| outbox.send(Loop::from_bytes(bytes)).map_or(-1, |()| 0))?;
+        let ((outbox, ended), mut builder) = (mpsc::channel(), RingBufferBuilder::new());
+        let pass_on = move |bytes: &[u8]| outbox.send(Plain::from_bytes(bytes)).map_or(-1, |()| 0);
+        builder.add(&map, pass_on)?;
         let ring = builder.build()?;
-        let most_loops = map.max_entries() as usize / (HEADER_BYTES + size_of::<Loop>()) - 1;
+        let most_loops = map.max_entries() as usize / (HEADER_BYTES + size_of::<ended_loop>()) - 1;
         let program = object::program(&loaded, "brr_test_runs")?;
         let link = object::logged(|| program.attach())?;
-        Ok(Self { ring, loops, most_loops, attached_ns: clock::now_ns(), _held: (link, loaded) })
+        Ok(Self { ring, ended, most_loops, _held: (link, loaded) })
     }
 
     /// The loops that ended since the last time, or an error if that may not be all.
-    fn take(&self) -> Result<Vec<Loop>> {
+    fn take(&self) -> Result<impl Iterator<Item = Loop>> {
         let count = self.ring.consume_raw_n(self.most_loops);
         ensure!((0..self.most_loops as i32).contains(&count), "the ring was full");
-        let loops = Vec::from_iter(self.loops.try_iter());
-        ensure!(loops.iter().all(|ended| ended.prog_id != 0), "a call could not be read");
-        Ok(loops)
+        let known = self.ended.try_iter().filter(|ended| ended.tid != 0 && ended.prog_id != 0);
+        Ok(known.map(|ended_loop { end_ns, tid, prog_id, runs, run_ns }| Loop {
+            end_ns: end_ns as i64,
+            tid,
+            prog_id,
+            runs: runs.into(),
+            run_ns: run_ns.into(),
+        }))
     }
 }
 
 impl TestRuns {
-    /// Begins counting, unless that was tried before.
+    pub fn new(is_wanted: bool) -> Self {
+        Self {
+            state: if is_wanted { State::Unneeded } else { State::Over },
+            loops: Loops::default(),
+        }
+    }
+
+    /// Begins counting if a loop was sampled lately, unless that was tried before.
     pub fn begin(&mut self) {
-        if let State::Unneeded = self.state {
+        if matches!(self.state, State::Unneeded) && !self.loops.is_empty() {
             let loader = thread::Builder::new().name("brr-test-runs".into()).spawn(Probe::load);
             self.state = loader.map_or(State::Over, State::Loading);
         }
@@ -92,46 +102,29 @@ impl TestRuns {
         matches!(self.state, State::Loading(_) | State::Counting(_))
     }
 
-    pub fn poll(&mut self, interval_start_ns: i64, sightings: &Sightings) {
-        self.state = match std::mem::take(&mut self.state) {
-            State::Loading(loader) => {
-                for (&prog_id, &seen) in sightings {
-                    self.early.entry(prog_id).or_insert(seen).1 = seen.1;
-                }
-                match loader.is_finished() {
-                    true => {
-                        loader.join().ok().and_then(Result::ok).map_or(State::Over, State::Counting)
-                    }
-                    false => State::Loading(loader),
-                }
+    /// `sightings` are all up to `until_ns`.
+    pub fn poll(&mut self, sightings: Vec<Sighting>, until_ns: i64) {
+        self.state = match std::mem::replace(&mut self.state, State::Over) {
+            State::Loading(loader) if loader.is_finished() => {
+                loader.join().ok().and_then(Result::ok).map_or(State::Over, State::Counting)
             }
             state => state,
         };
-        let State::Counting(probe) = &self.state else { return };
-        let Ok(loops) = probe.take() else {
-            *self = Self { state: State::Over, ..Self::default() };
-            return;
-        };
-        for Loop { end_ns, duration_ns, prog_id, runs } in loops {
-            let (start_ns, end_ns) = (end_ns.saturating_sub(duration_ns) as i64, end_ns as i64);
-            let (first_ns, last_ns) = self.early.remove(&prog_id).unwrap_or_default();
-            let row = self.rows.entry((prog_id, start_ns < interval_start_ns)).or_insert(TestRun {
-                prog_id: prog_id.into(),
-                start_ns,
-                missed_before_ns: (last_ns.min(start_ns).min(probe.attached_ns) - first_ns).max(0),
-                ..TestRun::default()
-            });
-            (row.start_ns, row.end_ns) = (row.start_ns.min(start_ns), row.end_ns.max(end_ns));
-            row.runs += i64::from(runs);
+        if let State::Counting(probe) = &self.state
+            && probe.take().map(|ended| self.loops.extend(ended)).is_err()
+        {
+            self.state = State::Over;
+        }
+        match self.state {
+            State::Over => self.loops = Loops::default(),
+            _ => self.loops.advance(sightings, until_ns),
         }
     }
 
-    pub fn close_interval(&mut self, sightings: &Sightings, sink: &mut Sink) {
-        let rows = std::mem::take(&mut self.rows).into_iter().map(|((prog_id, _), row)| {
-            let seen_ns = sightings.get(&prog_id).map_or(0, |seen| seen.1);
-            let seen_after_ns = (seen_ns - row.end_ns).max(0);
-            TestRun { interval_id: sink.interval_id, seen_after_ns, ..row }
-        });
-        sink.rows.of().extend(rows);
+    pub fn close_interval(&mut self, end_ns: i64, sink: &mut Sink) {
+        let rows = self.loops.close_interval(sink.interval_id, end_ns);
+        if self.wants_polling() {
+            sink.rows.of().extend(rows);
+        }
     }
 }

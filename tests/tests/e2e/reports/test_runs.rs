@@ -18,10 +18,20 @@ stop a
 ";
 
 const FROM_REST: &str = "
-load tiny run xdp_drop -d 4s
+load tiny run xdp_drop -d 3s
+load long run tail_chain --batch 15000000 -n 15000000
 record a
 go tiny
+spawn rival taskset -c 0 sh -c 'while :; do :; done'
+taskset -acp 0 $(pid long)
+go long
+stop rival || :
 stop a
+";
+
+/// The recorder and the loop are alone in their pid namespace.
+const CONTAINED: &str = "
+unshare --pid --fork --mount-proc brr-record -o a.brr -- brr-workload run xdp_drop -d 3s >tiny.out
 ";
 
 pub fn trials() -> Vec<Trial> {
@@ -44,10 +54,17 @@ pub fn trials() -> Vec<Trial> {
             assert_within(run, "copy.brr", "tiny", "xdp_drop", 0.03)
         });
     let from_rest = Scenario::new("reports::test_runs_from_rest", &[Kernel::Host], FROM_REST)
-        .check("are_reported_within_5_percent", |run| {
-            assert_within(run, "a.brr", "tiny", "xdp_drop", 0.05)
+        .check("are_reported_within_3_percent", |run| {
+            assert_within(run, "a.brr", "tiny", "xdp_drop", 0.03)
+        })
+        .check("are_so_in_one_long_loop_that_shares_its_cpu", |run| {
+            assert_within(run, "a.brr", "long", "tail_chain", 0.03)
         });
-    [counted.trials(), from_rest.trials()].into_iter().flatten().collect()
+    let contained = Scenario::new("reports::test_runs_contained", &[Kernel::Host], CONTAINED)
+        .check("are_reported_within_3_percent", |run| {
+            assert_within(run, "a.brr", "tiny", "xdp_drop", 0.03)
+        });
+    [counted, from_rest, contained].into_iter().flat_map(Scenario::trials).collect()
 }
 
 fn truth(run: &Run, job: &str, program: &str) -> Result<(i64, f64)> {
