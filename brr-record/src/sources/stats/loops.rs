@@ -87,11 +87,11 @@ impl Loops {
     fn count_until(&mut self, time_ns: i64) {
         while let Some(ended) = self.ended.pop_front_if(|ended| ended.end_ns < time_ns) {
             let thread = self.threads.remove(&ended.tid).unwrap_or_default();
-            let own = thread.share_of(&ended);
+            let [own_ns, own_stats_ns] = thread.part_in(&ended);
             let row = self.add_sampled(ended.prog_id, thread.in_interval);
             row.runs += ended.runs;
-            row.counted_ns += (own * thread.all[0] as f64) as i64;
-            row.counted_stats_ns += (own * thread.all[1] as f64) as i64;
+            row.counted_ns += own_ns;
+            row.counted_stats_ns += own_stats_ns;
         }
     }
 
@@ -117,16 +117,18 @@ impl Loops {
 }
 
 impl Pending {
-    /// The share of these samples that are of the loop, and not of earlier ones without a count. Those
+    /// The part of these samples that are of the loop, and not of earlier ones without a count. Those
     /// must show both as too much time and as too early a start.
-    fn share_of(&self, ended: &Loop) -> f64 {
-        let Some(latest) = self.latest else { return 1.0 };
+    fn part_in(&self, ended: &Loop) -> Time {
+        let Some(latest) = self.latest else { return self.all };
         let longest_ns = ended.runs.saturating_mul(ended.run_ns + 1);
         let excess_ns = self.all[0].min(ended.end_ns - self.first_ns) - longest_ns;
-        match excess_ns > SLACK_SAMPLES * latest.worth_ns {
-            true => (longest_ns - ended.runs / 2) as f64 / self.all[0] as f64,
-            false => 1.0,
+        if excess_ns <= SLACK_SAMPLES * latest.worth_ns {
+            return self.all;
         }
+        // Statistics are on throughout when a load begins, so that time is the earliest.
+        let own_ns = longest_ns - ended.runs / 2;
+        [own_ns, (self.all[1] - (self.all[0] - own_ns)).max(0)]
     }
 }
 
