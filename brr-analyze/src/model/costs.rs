@@ -111,7 +111,9 @@ fn timed(model: &Model) -> Result<Vec<&Cost>> {
 impl Cost {
     /// In the order of the ledger.
     pub(super) fn all(model: &Model) -> Result<Vec<Self>> {
-        let charges = &model.ledger()?.charges;
+        // Each takes long, and neither needs the other.
+        let (stack_maps, ledger) = crate::parallel::both(|| model.stack_maps(), || model.ledger())?;
+        let charges = &stack_maps.and(ledger)?.charges;
         let mut costs = Vec::with_capacity(charges.len());
         for ((charge, sum), cost_id) in charges.iter().zip(0..) {
             costs.push(Self::new(model, cost_id, charge, sum)?);

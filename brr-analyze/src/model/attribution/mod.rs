@@ -22,6 +22,7 @@ pub use self::stacks::{Stack, Stacks};
 use self::work::is_packet_filter;
 pub use self::work::{Filter, Suspect, Work, is_in_veth};
 use super::Model;
+use crate::parallel;
 
 pub struct Attribution {
     pub stacks: Stacks,
@@ -92,8 +93,13 @@ impl Attribution {
         };
         let (mut hook_sets, mut set_ids) = (Vec::new(), FxHashMap::default());
         let mut verdicts = FxHashMap::default();
-        for stack in stacks.iter() {
-            let (owner, set) = judge.hidden_caller(stack).unwrap_or_else(|| judge.innermost(stack));
+        let listed = Vec::from_iter(stacks.iter());
+        let judged = parallel::each(listed.chunks(listed.len() / parallel::cores() + 1), |part| {
+            let judged =
+                |&stack| judge.hidden_caller(stack).unwrap_or_else(|| judge.innermost(stack));
+            Ok(Vec::from_iter(part.iter().map(judged)))
+        })?;
+        for (stack, (owner, set)) in listed.iter().zip(judged.into_iter().flatten()) {
             let hook_set = (!set.is_empty()).then(|| {
                 *set_ids.entry(set).or_insert_with_key(|set: &Vec<usize>| {
                     hook_sets.push(set.clone());
