@@ -15,8 +15,8 @@ pub trait Value: Sized + 'static {
     const TYPE: DataType;
     fn collect<'a>(values: impl Iterator<Item = Option<&'a Self>>) -> ArrayRef;
     fn collect_present<'a>(values: impl Iterator<Item = &'a Self>) -> ArrayRef;
-    /// `None` when the array has another type.
-    fn get(array: &dyn Array, row: usize) -> Option<Self>;
+    /// Gives each row's value, or `None` for a null. `None` when the array has another type.
+    fn reader(array: &dyn Array) -> Option<impl Fn(usize) -> Option<Self>>;
 }
 
 /// A field of a row: a [`Value`], or an `Option` of one.
@@ -24,8 +24,8 @@ pub trait Cell: Sized + 'static {
     const TYPE: DataType;
     const NULLABLE: bool;
     fn to_array<'a>(cells: impl Iterator<Item = &'a Self>) -> ArrayRef;
-    /// `None` when the column, which may be absent, cannot supply this type.
-    fn read(array: Option<&ArrayRef>, row: usize) -> Option<Self>;
+    /// Gives each row's cell, or `None` when the column, which may be absent, cannot supply this type.
+    fn reader(array: Option<&ArrayRef>) -> impl Fn(usize) -> Option<Self>;
 }
 
 macro_rules! value {
@@ -38,8 +38,9 @@ macro_rules! value {
             fn collect_present<'a>(values: impl Iterator<Item = &'a Self>) -> ArrayRef {
                 Arc::new(<$array>::from(values.map($view).collect::<Vec<_>>()))
             }
-            fn get(array: &dyn Array, row: usize) -> Option<Self> {
-                $cast(array).map(|array: &$array| array.value(row).into())
+            fn reader(array: &dyn Array) -> Option<impl Fn(usize) -> Option<Self>> {
+                let array: &$array = $cast(array)?;
+                Some(|row| array.is_valid(row).then(|| array.value(row).into()))
             }
         }
     };
@@ -56,8 +57,9 @@ impl<V: Value> Cell for V {
     fn to_array<'a>(cells: impl Iterator<Item = &'a Self>) -> ArrayRef {
         V::collect_present(cells)
     }
-    fn read(array: Option<&ArrayRef>, row: usize) -> Option<Self> {
-        V::get(array.filter(|array| array.is_valid(row))?, row)
+    fn reader(array: Option<&ArrayRef>) -> impl Fn(usize) -> Option<Self> {
+        let read = array.and_then(|array| V::reader(array.as_ref()));
+        move |row| read.as_ref()?(row)
     }
 }
 
@@ -67,10 +69,11 @@ impl<V: Value> Cell for Option<V> {
     fn to_array<'a>(cells: impl Iterator<Item = &'a Self>) -> ArrayRef {
         V::collect(cells.map(Option::as_ref))
     }
-    fn read(array: Option<&ArrayRef>, row: usize) -> Option<Self> {
-        match array.filter(|array| array.is_valid(row)) {
-            Some(array) => V::get(array, row).map(Some),
-            None => Some(None),
+    fn reader(array: Option<&ArrayRef>) -> impl Fn(usize) -> Option<Self> {
+        let read = array.and_then(|array| V::reader(array.as_ref()));
+        move |row| match &read {
+            Some(read) => Some(read(row)),
+            None => array.is_none_or(|array| array.is_null(row)).then_some(None),
         }
     }
 }

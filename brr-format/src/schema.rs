@@ -137,16 +137,23 @@ macro_rules! tables {
                 }
 
                 fn from_batch(batch: &arrow_array::RecordBatch) -> Result<Vec<Self>, $crate::Error> {
-                    $(let $column = batch.column_by_name(stringify!($column));)+
-                    let read = |row| Ok(Self {$(
-                        $column: $crate::cell::Cell::read($column, row).ok_or_else(|| {
+                    $(
+                        let $column = batch.column_by_name(stringify!($column));
+                        let $column = <$type as $crate::cell::Cell>::reader($column);
+                    )+
+                    let read = |row| Ok::<_, $crate::Error>(Self {$(
+                        $column: $column(row).ok_or_else(|| {
                             $crate::Error::Damaged(concat!(
                                 "column ", stringify!($table), ".", stringify!($column),
                                 " is missing or has the wrong type"
                             ).into())
                         })?,
                     )+});
-                    (0..batch.num_rows()).map(read).collect()
+                    let mut rows = Vec::with_capacity(batch.num_rows());
+                    for row in 0..batch.num_rows() {
+                        rows.push(read(row)?);
+                    }
+                    Ok(rows)
                 }
             }
         )*

@@ -94,12 +94,10 @@ impl Attribution {
         let (mut hook_sets, mut set_ids) = (Vec::new(), FxHashMap::default());
         let mut verdicts = FxHashMap::default();
         let listed = Vec::from_iter(stacks.iter());
-        let judged = parallel::each(listed.chunks(listed.len() / parallel::cores() + 1), |part| {
-            let judged =
-                |&stack| judge.hidden_caller(stack).unwrap_or_else(|| judge.innermost(stack));
-            Ok(Vec::from_iter(part.iter().map(judged)))
+        let judged = parallel::map(&listed, |_, &stack| {
+            Ok(judge.hidden_caller(stack).unwrap_or_else(|| judge.innermost(stack)))
         })?;
-        for (stack, (owner, set)) in listed.iter().zip(judged.into_iter().flatten()) {
+        for (stack, (owner, set)) in listed.iter().zip(judged) {
             let hook_set = (!set.is_empty()).then(|| {
                 *set_ids.entry(set).or_insert_with_key(|set: &Vec<usize>| {
                     hook_sets.push(set.clone());

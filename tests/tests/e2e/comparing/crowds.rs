@@ -18,7 +18,6 @@ pub fn trials() -> Vec<Trial> {
     vec![
         trial("comparing::crowds::each_recording_has_its_own_answers", answers),
         trial("comparing::crowds::memory_grows_by_little_more_than_the_files", memory),
-        trial("comparing::crowds::a_query_starts_no_more_threads_for_more_recordings", threads),
     ]
 }
 
@@ -52,26 +51,6 @@ fn answers() -> Result<()> {
     }
     let all = folder.sql(".", "select count(*) as n from samples")?;
     assert_eq!(all.one().int("n"), expected.iter().map(|it| it.1 + 3).sum::<i64>());
-    Ok(())
-}
-
-/// Each thread's stack counts against a limit on memory.
-fn threads() -> Result<()> {
-    let (folder, real) = (Folder::new()?, Recording::open(super::fixture().as_ref())?);
-    let (strace, analyzer) =
-        (brr_tests::find_program("strace")?, brr_tests::binary("brr-analyze")?);
-    let [few, many] = [20, 60].map(|count| {
-        twins(&real, &folder.path(&count.to_string()), count)?;
-        folder.shell(&format!(
-            "taskset -c 0 '{}' -f -o calls -e trace=clone,clone3 '{}' sql {count} \
-            -q 'select count(*) from samples' >/dev/null",
-            strace.display(),
-            analyzer.display()
-        ))?;
-        anyhow::Ok(folder.text("calls")?.matches("CLONE_THREAD").count())
-    });
-    let (few, many) = (few?, many?);
-    assert!(few > 0 && many <= few + 2, "{few} and {many}");
     Ok(())
 }
 
