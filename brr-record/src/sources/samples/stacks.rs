@@ -27,6 +27,7 @@ pub struct Stack {
     pub bpf_function_id: Option<i64>,
     pub involves_bpf: bool,
     pub in_syscall: bool,
+    /// Whether it is within a loop of `BPF_PROG_TEST_RUN`.
     pub in_test_run: bool,
     /// Whether the process entered the kernel by a trap such as a uprobe's.
     pub in_user_trap: bool,
@@ -121,7 +122,10 @@ impl Stacks {
         let (selected, bpf_function_id) = (innermost.is_some(), innermost.map(|p| p.function_id));
         let unselected = has(Meaning::Program { selected: false });
         let in_syscall = has(Meaning::Kernel(Role::Syscall));
-        let in_test_run = has(Meaning::Kernel(Role::Dispatch(Hook::TestRun)));
+        // The outermost such function also sets the loop up, which for XDP patches the kernel's code.
+        let test_run = Meaning::Kernel(Role::Dispatch(Hook::TestRun));
+        let in_test_run =
+            meanings().filter(|&it| it == test_run).count() + usize::from(selected) >= 2;
         let trap = Meaning::Kernel(Role::Dispatch(Hook::Uprobe));
         let in_user_trap = meanings().rev().take(ENTRY_FRAMES).any(|meaning| meaning == trap);
         let around = meanings().any(|m| matches!(m, Meaning::Kernel(role) if role.involves_bpf()))
