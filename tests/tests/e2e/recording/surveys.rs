@@ -114,11 +114,13 @@ fn slots(run: &Run) -> Result<()> {
 
 fn maps(run: &Run) -> Result<()> {
     let query = "select (select count(*) from maps where name = '') as maps,
+        (select count(*) from maps where starts_with(name, 'brr')) as own,
         (select count(map_id) from unloads) as gone";
     let row = run.sql("a.brr", query)?.one();
     assert!(row.int("gone") == 0 && row.int("maps") > 0, "{row:?}");
     let unread = 30_000 - row.int("maps");
-    assert_stopped(run, "a", unread == 0, &format!("{unread} of 300"))
+    // The survey comes to the recorder's own maps last.
+    assert_stopped(run, "a", unread == 0, &format!("{} of 300", unread + row.int("own")))
 }
 
 fn costs(run: &Run) -> Result<()> {
