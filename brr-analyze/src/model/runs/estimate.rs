@@ -223,6 +223,10 @@ fn by_samples(
     if conditions.sight == Sight::None || samples < FEWEST_SAMPLES || sampled_ns <= 0.0 {
         return None;
     }
+    // Where the frequency changed, the samples that stand for the most time decide the doubt.
+    let sampled = readings.iter().filter(|reading| reading.samples > 0.0);
+    let squares: f64 = sampled.map(|reading| reading.sampled_ns.powi(2) / reading.samples).sum();
+    let samples = samples.min(sampled_ns.powi(2) / squares);
     let floor = conditions.floor_ns;
     let net_ns = |average: f64| {
         // A time below the doubt about the floor is mostly chance, and would be divided by.
@@ -298,6 +302,17 @@ mod tests {
             let claimed = if hit_every == 2 { 0.0..0.05 } else { 0.15..0.25 };
             assert!((ratio - 1.0).abs() < 0.02 && claimed.contains(&sigma), "{ratio} {sigma}");
         }
+    }
+
+    #[test]
+    fn many_samples_of_a_few_seconds_leave_the_doubt_about_the_others() {
+        let sigma = |first_times: f64| {
+            let runs = (0..20).map(|second| (if second % 2 == 0 { 1e4 } else { 0.0 }, 2e4));
+            let mut readings = seconds(500.0, runs);
+            readings[0].samples *= first_times;
+            ratio(&readings, 4e5, (1.0, 0.0), Sight::Whole).1
+        };
+        assert!(sigma(1000.0) > 0.9 * sigma(1.0), "{} {}", sigma(1000.0), sigma(1.0));
     }
 
     #[test]
