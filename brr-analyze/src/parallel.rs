@@ -13,8 +13,6 @@ use rustc_hash::FxHashMap;
 pub const STACK_BYTES: usize = 8 << 20;
 /// With this many items for each core, the cores stay about equally busy.
 const ITEMS_PER_CORE: usize = 4;
-/// Fewer small items than this are done before a thread has started.
-const FEWEST_FOR_A_THREAD: usize = 1000;
 
 thread_local! {
     /// Whether every core has a thread like this one, so that more threads would gain nothing.
@@ -40,26 +38,6 @@ pub fn each<I: Send, T: Send>(
         let threads = items.into_iter().map(|item| start(scope, move || work(item)));
         threads.collect::<Result<Vec<_>>>()?.into_iter().map(join).collect()
     })
-}
-
-/// Does a little work for each of many items, which it is given with their positions. The results are
-/// in their order.
-pub fn map<I: Sync, T: Send>(
-    items: &[I],
-    work: impl Fn(usize, &I) -> Result<T> + Sync,
-) -> Result<Vec<T>> {
-    let size = items.len().div_ceil(cores()).max(FEWEST_FOR_A_THREAD);
-    let mut parts = each(items.chunks(size).enumerate(), |(part, items)| {
-        let mut results = Vec::with_capacity(items.len());
-        for (item, position) in items.iter().zip(part * size..) {
-            results.push(work(position, item)?);
-        }
-        Ok(results)
-    })?
-    .into_iter();
-    let mut all = parts.next().unwrap_or_default();
-    parts.for_each(|part| all.extend(part));
-    Ok(all)
 }
 
 pub fn both<A: Send, B>(
@@ -183,15 +161,6 @@ impl<T: Clone> OnceByName<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn small_items_keep_their_positions() {
-        let items = Vec::from_iter(0..5 * FEWEST_FOR_A_THREAD + 1);
-        assert_eq!(
-            map(&items, |position, item| Ok(position + item)).unwrap(),
-            Vec::from_iter(items.iter().map(|item| 2 * item))
-        );
-    }
 
     #[test]
     fn many_items_keep_their_order_and_start_no_threads_of_their_own() {

@@ -7,7 +7,6 @@ use super::maps::pointed;
 use super::pricing::{Charge, Part};
 use super::tally::Sum;
 use super::{CLASSIC_AGENT, Derived, Model, commands, derived};
-use crate::parallel;
 
 derived! {
     /// All CPU time, with one row for each distinct stack and whoever pays for it. Every report of
@@ -112,12 +111,11 @@ fn timed(model: &Model) -> Result<Vec<&Cost>> {
 impl Cost {
     /// In the order of the ledger.
     pub(super) fn all(model: &Model) -> Result<Vec<Self>> {
-        // Each takes long, and neither needs the other.
-        let (stack_maps, ledger) = parallel::both(|| model.stack_maps(), || model.ledger())?;
-        let charges = &stack_maps.and(ledger)?.charges;
-        let mut costs = parallel::map(charges, |position, (charge, sum)| {
-            Self::new(model, position as i64, charge, sum)
-        })?;
+        let charges = &model.ledger()?.charges;
+        let mut costs = Vec::with_capacity(charges.len());
+        for ((charge, sum), cost_id) in charges.iter().zip(0..) {
+            costs.push(Self::new(model, cost_id, charge, sum)?);
+        }
         pointed::infer(&mut costs);
         Ok(costs)
     }

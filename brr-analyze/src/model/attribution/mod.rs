@@ -22,7 +22,6 @@ pub use self::stacks::{Stack, Stacks};
 use self::work::is_packet_filter;
 pub use self::work::{Filter, Suspect, Work, is_in_veth};
 use super::Model;
-use crate::parallel;
 
 pub struct Attribution {
     pub stacks: Stacks,
@@ -93,11 +92,8 @@ impl Attribution {
         };
         let (mut hook_sets, mut set_ids) = (Vec::new(), FxHashMap::default());
         let mut verdicts = FxHashMap::default();
-        let listed = Vec::from_iter(stacks.iter());
-        let judged = parallel::map(&listed, |_, &stack| {
-            Ok(judge.hidden_caller(stack).unwrap_or_else(|| judge.innermost(stack)))
-        })?;
-        for (stack, (owner, set)) in listed.iter().zip(judged) {
+        for stack in stacks.iter() {
+            let (owner, set) = judge.hidden_caller(stack).unwrap_or_else(|| judge.innermost(stack));
             let hook_set = (!set.is_empty()).then(|| {
                 *set_ids.entry(set).or_insert_with_key(|set: &Vec<usize>| {
                     hook_sets.push(set.clone());

@@ -51,16 +51,15 @@ fn roles(frames: &[Frame], functions: &FxHashMap<i64, (Function, Role)>) -> Vec<
 
 impl Stacks {
     pub(super) fn new(recording: &Recording) -> Result<Self> {
+        let mut frames = recording.rows::<Frame>()?;
+        frames.sort_by_key(|frame| (frame.stack_id, frame.depth));
         let with_role = |function: Function| {
             let role = if function.prog_id.is_some() { Role::Other } else { role(&function.name) };
             (function.function_id, (function, role))
         };
         let unknown =
             Function { name: "[unknown]".into(), kind: "unknown".into(), ..Function::default() };
-        let functions = || recording.rows().map(|rows| rows.into_iter().map(with_role).collect());
-        let (functions, frames) = crate::parallel::both(functions, || recording.rows::<Frame>())?;
-        let (functions, mut frames): (FxHashMap<_, _>, _) = (functions?, frames?);
-        frames.sort_by_key(|frame| (frame.stack_id, frame.depth));
+        let functions: FxHashMap<_, _> = recording.rows()?.into_iter().map(with_role).collect();
         let leaves: FxHashSet<_> =
             frames.iter().filter(|f| f.depth == 0).map(|f| f.function_id).collect();
         let jumps = crate::code::jumps(recording, |id| leaves.contains(&id))?.into_iter();
