@@ -8,6 +8,7 @@ use libtest_mimic::Trial;
 // round. So a load's own time shows all that the recorder costs. Such a machine repeats itself
 // exactly, and would lock its samples to a few places in an even loop. The rounds follow each other
 // closely, because a load with pauses is not steady: how many windows fall into them is chance.
+// There are many, because the budget leaves under a hundred samples a second.
 const SCRIPT: &str = r#"
 unset BRR_ASSUME_COSTS
 round() {
@@ -18,7 +19,7 @@ round() {
 load calls syscalls syscall_tracer -d 2s --uneven
 round
 record a --budget 1
-for _ in 1 2 3 4 5; do round; done
+for _ in $(seq 15); do round; done
 stop a
 stop calls
 "#;
