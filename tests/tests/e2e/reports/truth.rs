@@ -32,7 +32,7 @@ stop beside_a
 stop other
 stop beside
 
-load bursts veth xdp_router -d 120ms
+load bursts syscalls syscall_tracer -d 120ms
 record bursts_a
 for _ in 1 2 3 4 5 6 7 8; do go bursts; sleep 0.5; done
 stop bursts_a
@@ -110,7 +110,7 @@ pub fn trials() -> Vec<Trial> {
                 assert!(alone.float("theirs") < 0.1, "{alone:?}");
                 Ok(())
             })
-            .check("runs_in_bursts", |run| runs(run, "bursts", "xdp_router"))
+            .check("runs_in_bursts", |run| runs(run, "bursts", "trace_syscall_enter"))
             .check("a_test_run_s_loop_is_nobody_s_cost", |run| {
                 let hook = run.report(&["hooks", "packets_a.brr"])?.find("hook", "test_run");
                 assert!(
