@@ -6,6 +6,7 @@ use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 
 use crate::Error;
+use crate::write::Cells;
 
 /// A table's name, documentation and columns.
 #[derive(Debug)]
@@ -65,6 +66,8 @@ pub enum Identity {
 pub trait Row: Sized + Send + 'static {
     const TABLE: &'static Table;
     fn to_batch(rows: &[Self]) -> RecordBatch;
+    /// What the writer takes of each column.
+    fn for_parquet(rows: &[Self]) -> Vec<Cells>;
     /// Unknown columns are ignored, and absent nullable ones read as null.
     fn from_batch(batch: &RecordBatch) -> Result<Vec<Self>, Error>;
 }
@@ -134,6 +137,12 @@ macro_rules! tables {
                     ),+];
                     arrow_array::RecordBatch::try_new(Self::TABLE.schema(), columns)
                         .expect("the schema and the arrays come from one declaration")
+                }
+
+                fn for_parquet(rows: &[Self]) -> Vec<$crate::write::Cells> {
+                    vec![$(
+                        <$type as $crate::cell::Cell>::for_parquet(rows.iter().map(|row| &row.$column))
+                    ),+]
                 }
 
                 fn from_batch(batch: &arrow_array::RecordBatch) -> Result<Vec<Self>, $crate::Error> {

@@ -15,6 +15,7 @@ mod ledger;
 mod limits;
 mod live;
 mod member;
+mod own;
 mod pages;
 mod prune;
 mod skim;
@@ -32,6 +33,7 @@ use bytes::Bytes;
 
 pub use self::live::Live;
 pub use self::member::Member;
+pub use self::own::OwnRecording;
 use crate::{Error, Manifest, Row, StopReason, Table};
 
 /// The committed and intact part of a recording.

@@ -1,22 +1,39 @@
 //! One member's Parquet, in encodings that DuckDB, pyarrow and Spark all read.
+//!
+//! Rows go straight to the parquet crate's column writers. Its Arrow writer would double the time,
+//! and bring the code for every Arrow type into the recorder.
+
+use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_writer::ArrowWriterOptions;
-use parquet::basic::{Compression, Encoding, ZstdLevel};
-use parquet::errors::Result;
+use arrow_schema::DataType;
+use parquet::basic::{Encoding, LogicalType, Repetition, Type as Physical};
+use parquet::errors::{ParquetError, Result};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::{Type, TypePtr};
 
-use crate::Table;
+use super::cells::Cells;
+use super::chunk::Chunk;
+use crate::{Column, Row, Table};
 
 /// A page's values wait in memory at full width, in every column.
 const PAGE_ROWS: usize = 8192;
 
+/// Rows are converted this many at a time, so that no table is in memory twice.
+const BATCH_ROWS: usize = 1024;
+
 /// For fewer rows, a dictionary costs more time and space than it saves.
-const DICTIONARY_ROWS: usize = 64;
+pub(super) const DICTIONARY_ROWS: usize = 64;
 
-pub(super) type Encoder = ArrowWriter<Vec<u8>>;
+/// A member that is being filled. It has one row group.
+pub(super) struct Encoder {
+    pub rows: usize,
+    file: SerializedFileWriter<Vec<u8>>,
+    chunks: Vec<Chunk>,
+}
 
+/// The member for batches that have the table's schema.
 pub(crate) fn parquet(
     table: &Table,
     batches: impl IntoIterator<Item = RecordBatch>,
@@ -24,18 +41,68 @@ pub(crate) fn parquet(
     let mut batches = batches.into_iter().fuse();
     let (first, second) = (batches.next(), batches.next());
     let is_small = second.is_none() && first.iter().all(|rows| rows.num_rows() < DICTIONARY_ROWS);
-    let mut encoder = encoder(table, !is_small)?;
+    let mut encoder = Encoder::new(table, !is_small)?;
     for batch in first.into_iter().chain(second).chain(batches) {
-        encoder.write(&batch)?;
+        let cells = table.columns.iter().map(|column| {
+            let array = batch.column_by_name(column.name);
+            let cells = array.and_then(|array| Cells::of_array(array, column.nullable));
+            cells.ok_or_else(|| ParquetError::General(format!("`{}` does not fit", column.name)))
+        });
+        encoder.write(batch.num_rows(), &cells.collect::<Result<Vec<_>>>()?)?;
     }
-    encoder.into_inner()
+    encoder.finish()
 }
 
-/// Most members are small, so their footers are kept lean: no Arrow schema, no page index, and
-/// statistics only where a query for a time range can prune by them.
-pub(super) fn encoder(table: &Table, with_dictionaries: bool) -> Result<Encoder> {
+impl Encoder {
+    pub fn new(table: &Table, with_dictionaries: bool) -> Result<Self> {
+        let fields = table.columns.iter().map(field).collect::<Result<_>>()?;
+        let schema = Type::group_type_builder("schema").with_fields(fields).build()?;
+        let properties = Arc::new(properties(table, with_dictionaries));
+        let file = SerializedFileWriter::new(Vec::new(), schema.into(), properties.clone())?;
+        let columns = file.schema_descr().columns().iter();
+        let chunks = columns.map(|column| Chunk::new(column.clone(), properties.clone())).collect();
+        Ok(Self { rows: 0, file, chunks })
+    }
+
+    pub fn write_rows<R: Row>(&mut self, rows: &[R]) -> Result<()> {
+        rows.chunks(BATCH_ROWS).try_for_each(|rows| self.write(rows.len(), &R::for_parquet(rows)))
+    }
+
+    /// `columns` has so many rows of each of the table's.
+    fn write(&mut self, rows: usize, columns: &[Cells]) -> Result<()> {
+        self.rows += rows;
+        self.chunks.iter_mut().zip(columns).try_for_each(|(chunk, cells)| chunk.write(cells))
+    }
+
+    pub fn finish(mut self) -> Result<Vec<u8>> {
+        if self.rows > 0 {
+            let mut group = self.file.next_row_group()?;
+            for chunk in self.chunks {
+                let (pages, closed) = chunk.close()?;
+                group.append_column(&pages, closed)?;
+            }
+            group.close()?;
+        }
+        self.file.into_inner()
+    }
+}
+
+fn field(column: &Column) -> Result<TypePtr> {
+    let (physical, logical) = match column.data_type {
+        DataType::Int64 => (Physical::INT64, None),
+        DataType::Boolean => (Physical::BOOLEAN, None),
+        DataType::Utf8 => (Physical::BYTE_ARRAY, Some(LogicalType::String)),
+        _ => (Physical::BYTE_ARRAY, None),
+    };
+    let repetition = if column.nullable { Repetition::OPTIONAL } else { Repetition::REQUIRED };
+    let field = Type::primitive_type_builder(column.name, physical);
+    Ok(field.with_logical_type(logical).with_repetition(repetition).build()?.into())
+}
+
+/// Most members are small, so their footers are kept lean: no page index, and statistics only where
+/// a query for a time range can prune by them.
+fn properties(table: &Table, with_dictionaries: bool) -> WriterProperties {
     let mut properties = WriterProperties::builder()
-        .set_compression(Compression::ZSTD(ZstdLevel::try_new(1)?))
         .set_created_by("brr".into())
         .set_data_page_row_count_limit(PAGE_ROWS)
         .set_dictionary_enabled(with_dictionaries)
@@ -52,8 +119,5 @@ pub(super) fn encoder(table: &Table, with_dictionaries: bool) -> Result<Encoder>
                 .set_column_statistics_enabled(column.name.into(), EnabledStatistics::Chunk);
         }
     }
-    let options = ArrowWriterOptions::new()
-        .with_properties(properties.build())
-        .with_skip_arrow_metadata(true);
-    ArrowWriter::try_new_with_options(Vec::new(), table.schema(), options)
+    properties.build()
 }

@@ -3,6 +3,8 @@
 //! Nothing is ever rewritten, so the output may be a pipe, and whatever prefix of it survives a
 //! crash is a valid recording up to its last commit member.
 
+mod cells;
+mod chunk;
 mod encode;
 mod rows;
 mod zip;
@@ -12,8 +14,9 @@ use std::io::Write;
 use arrow_array::RecordBatch;
 use parquet::errors::ParquetError;
 
+pub use self::cells::{Cells, Values};
 pub(crate) use self::encode::parquet as encode_member;
-use self::rows::BATCH_ROWS;
+use self::encode::{DICTIONARY_ROWS, Encoder};
 pub use self::rows::Rows;
 use self::zip::ZipStream;
 use crate::commit::{self, Commit, Listed};
@@ -29,7 +32,7 @@ pub struct Writer<W: Write> {
     zip: ZipStream<W>,
     uncommitted: Vec<Listed>,
     /// The member of samples that is being filled.
-    samples: Option<encode::Encoder>,
+    samples: Option<Encoder>,
     commits: u64,
     /// Members of each table so far.
     sequences: std::collections::HashMap<&'static str, u64>,
@@ -52,32 +55,24 @@ impl<W: Write> Writer<W> {
 
     /// Adds one member for each table that has rows.
     pub fn write(&mut self, rows: Rows) -> Result<(), Error> {
-        for table in rows.into_tables() {
-            self.write_batches(table.table(), table.batches())?;
+        for rows in rows.into_tables() {
+            let (table, failed) = (rows.table(), unencodable(rows.table()));
+            let mut encoder =
+                Encoder::new(table, rows.count() >= DICTIONARY_ROWS).map_err(failed)?;
+            rows.encode(&mut encoder).map_err(failed)?;
+            self.add_member(table, &encoder.finish().map_err(failed)?)?;
         }
         Ok(())
     }
 
     /// Adds samples to a member that is written when it is full, or at the next commit. Until then
     /// they take the few bytes each that they take in the file.
-    pub fn append<'a>(
-        &mut self,
-        samples: impl IntoIterator<Item = &'a Sample>,
-    ) -> Result<(), Error> {
-        let (failed, mut samples) = (unencodable(Sample::TABLE), samples.into_iter().peekable());
-        let mut batch = Vec::new();
-        while samples.peek().is_some() {
-            batch.clear();
-            batch.extend(samples.by_ref().take(BATCH_ROWS).cloned());
-            let encoder =
-                self.samples.take().map_or_else(|| encode::encoder(Sample::TABLE, true), Ok);
-            let encoder = self.samples.insert(encoder.map_err(failed)?);
-            encoder.write(&Sample::to_batch(&batch)).map_err(failed)?;
-            if encoder.in_progress_rows() >= MEMBER_SAMPLES {
-                self.close_samples()?;
-            }
-        }
-        Ok(())
+    pub fn append(&mut self, samples: &[Sample]) -> Result<(), Error> {
+        let failed = unencodable(Sample::TABLE);
+        let encoder = self.samples.take().map_or_else(|| Encoder::new(Sample::TABLE, true), Ok);
+        let encoder = self.samples.insert(encoder.map_err(failed)?);
+        encoder.write_rows(samples).map_err(failed)?;
+        if encoder.rows >= MEMBER_SAMPLES { self.close_samples() } else { Ok(()) }
     }
 
     /// Adds one member, from batches that have the table's schema.
@@ -106,7 +101,7 @@ impl<W: Write> Writer<W> {
 
     fn close_samples(&mut self) -> Result<(), Error> {
         let Some(encoder) = self.samples.take() else { return Ok(()) };
-        self.add_member(Sample::TABLE, &encoder.into_inner().map_err(unencodable(Sample::TABLE))?)
+        self.add_member(Sample::TABLE, &encoder.finish().map_err(unencodable(Sample::TABLE))?)
     }
 
     fn add_member(&mut self, table: &'static Table, parquet: &[u8]) -> Result<(), Error> {

@@ -2,12 +2,10 @@
 
 use std::any::{Any, TypeId};
 
-use arrow_array::RecordBatch;
+use parquet::errors::Result;
 
+use super::encode::Encoder;
 use crate::{Row, Table};
-
-/// Rows are converted this many at a time, so that no table is in memory twice.
-pub(super) const BATCH_ROWS: usize = 1024;
 
 /// The rows of one flush.
 #[derive(Default)]
@@ -16,7 +14,7 @@ pub struct Rows(Vec<(TypeId, Box<dyn TableRows>)>);
 pub(super) trait TableRows: Any + Send {
     fn table(&self) -> &'static Table;
     fn count(&self) -> usize;
-    fn batches(&self) -> Box<dyn Iterator<Item = RecordBatch> + '_>;
+    fn encode(&self, into: &mut Encoder) -> Result<()>;
 }
 
 impl<R: Row> TableRows for Vec<R> {
@@ -28,8 +26,8 @@ impl<R: Row> TableRows for Vec<R> {
         self.len()
     }
 
-    fn batches(&self) -> Box<dyn Iterator<Item = RecordBatch> + '_> {
-        Box::new(self.chunks(BATCH_ROWS).map(R::to_batch))
+    fn encode(&self, into: &mut Encoder) -> Result<()> {
+        into.write_rows(self)
     }
 }
 
@@ -45,7 +43,9 @@ impl Rows {
             self.0.push((row_type, Box::new(Vec::<R>::new())));
             self.0.len() - 1
         });
-        let rows = &mut self.0[position].1;
+        // Samples come one at a time, and then need no search.
+        self.0.swap(0, position);
+        let rows = &mut self.0[0].1;
         (rows.as_mut() as &mut dyn Any).downcast_mut().expect("each table has one row type")
     }
 

@@ -3,6 +3,7 @@
 mod damage;
 mod forged;
 mod live;
+mod own;
 mod synthetic;
 mod truth;
 mod wrappings;

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::ops::RangeInclusive;
 
 use anyhow::Result;
-use brr_format::Recording;
+use brr_format::OwnRecording;
 use brr_format::tables::{Frame, Function, ProgramStats, Sample};
 use rustc_hash::FxHashSet;
 
@@ -86,7 +86,7 @@ impl Report<'_> {
         self.within(name, 100.0 * weight(part) / weight(all).max(1.0), unit, right)
     }
 
-    fn events(&mut self, recording: &Recording) -> Result<()> {
+    fn events(&mut self, recording: &OwnRecording) -> Result<()> {
         recording.manifest().events.iter().try_for_each(|event| {
             self.line("", "sampled event", format!("{} as {}", event.name, event.encoding))
         })
@@ -131,7 +131,7 @@ fn program(report: &mut Report) -> Result<()> {
 
 /// The samples that have such a function on their stack.
 fn under(
-    recording: &Recording,
+    recording: &OwnRecording,
     samples: &[Sample],
     is: impl Fn(&Function) -> bool,
 ) -> Result<Vec<Sample>> {

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Read, Seek};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use brr_format::Recording;
+use brr_format::OwnRecording;
 use brr_format::tables::Sample;
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Pid, Signal, kill_process};
@@ -13,7 +13,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use super::known_work::Stretch;
 
 /// Records with these flags while `work` runs. The recording is kept in memory.
-pub fn record<T>(flags: &[&str], work: impl FnOnce() -> Result<T>) -> Result<(Recording, T)> {
+pub fn record<T>(flags: &[&str], work: impl FnOnce() -> Result<T>) -> Result<(OwnRecording, T)> {
     let mut file = File::from(memfd_create("brr-self-test", MemfdFlags::CLOEXEC)?);
     // With -p, the recorder ends when this process does.
     let mut recorder = Command::new("/proc/self/exe")
@@ -33,11 +33,17 @@ pub fn record<T>(flags: &[&str], work: impl FnOnce() -> Result<T>) -> Result<(Re
     ensure!(recorder.wait()?.success(), failed());
     let done = done.with_context(failed)??;
     file.rewind()?;
-    Ok((Recording::from_reader(file)?, done))
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes)?;
+    Ok((OwnRecording::new(bytes)?, done))
 }
 
 /// This thread's samples within a stretch, of the events that have one of these measures.
-pub fn samples(recording: &Recording, measures: &[&str], stretch: &Stretch) -> Result<Vec<Sample>> {
+pub fn samples(
+    recording: &OwnRecording,
+    measures: &[&str],
+    stretch: &Stretch,
+) -> Result<Vec<Sample>> {
     let events = &recording.manifest().events;
     let is_wanted =
         |id| events.iter().any(|e| e.event_id == id && measures.contains(&&*e.measures));

@@ -75,7 +75,8 @@ impl Scribe {
             // Each CPU's are in order, so that times are then small steps apart.
             let mut runs: Vec<_> = samples.chunk_by(|a, b| a.cpu == b.cpu).collect();
             runs.sort_by_key(|run| run[0].cpu);
-            writer.append(runs.into_iter().flatten()).map_err(|error| self.explain(error))?;
+            let appended = runs.into_iter().try_for_each(|run| writer.append(run));
+            appended.map_err(|error| self.explain(error))?;
             drop(samples);
             writer.write(rows).map_err(|error| self.explain(error))?;
             match then {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use brr_format::tables::{Adjustment, PageSample, Sample};
+use brr_format::tables::{Adjustment, Frame, PageSample, Sample};
 use brr_format::{Manifest, Rows, StopReason};
 
 use super::budget::{Budget, Decision, HIGHEST_HZ, SURGE_POLL_NS};
@@ -19,9 +19,11 @@ use crate::output::{Job, Output, Then};
 
 /// Rows go to the writer early once there are this many, so that memory is flat at any rate.
 const CHUNK_ROWS: usize = 1 << 15;
-/// Samples go sooner, since the writer gathers them into large members. So do their pages, which are
-/// many only in a file's first seconds.
-const CHUNK_SAMPLES: usize = 4 << 10;
+/// Samples go sooner, since the writer gathers them into large members.
+const CHUNK_SAMPLES: usize = 1 << 10;
+/// So do their pages and the frames of their stacks, which are many only in a file's first seconds.
+const CHUNK_PAGES: usize = 4 << 10;
+const CHUNK_FRAMES: usize = 8 << 10;
 /// How long a commit waits for the rows that other threads owe, and how long a file's last does.
 const COMMIT_PATIENCE_NS: i64 = 50 * MILLISECOND;
 const FILE_PATIENCE_NS: i64 = 400 * MILLISECOND;
@@ -205,8 +207,11 @@ impl<'a> Run<'a> {
             rows.of::<Sample>().reserve(waiting.of::<Sample>().len() * 5 / 4);
             std::mem::swap(rows.of::<Sample>(), waiting.of());
         }
-        if waiting.of::<PageSample>().len() >= CHUNK_SAMPLES {
+        if waiting.of::<PageSample>().len() >= CHUNK_PAGES {
             std::mem::swap(rows.of::<PageSample>(), waiting.of());
+        }
+        if waiting.of::<Frame>().len() >= CHUNK_FRAMES {
+            std::mem::swap(rows.of::<Frame>(), waiting.of());
         }
         if rows.count() > 0 {
             self.output.send(Job { rows, then: Then::More });

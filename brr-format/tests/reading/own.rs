@@ -1,0 +1,53 @@
+//! What the writer was given comes back from both readers.
+
+use brr_format::tables::{Code, Function, Sample};
+use brr_format::{OwnRecording, Row, Rows, StopReason, Writer};
+
+use crate::{synthetic, truth};
+
+#[test]
+fn both_readers_give_the_same_rows() {
+    fn agree<R: Row + PartialEq + std::fmt::Debug>(bytes: &[u8]) {
+        let own = OwnRecording::new(bytes.to_vec()).unwrap().rows::<R>().unwrap();
+        assert!(!own.is_empty());
+        assert_eq!(own, truth::open(bytes).unwrap().rows::<R>().unwrap());
+    }
+    let bytes = synthetic::recording(1, 4).bytes;
+    agree::<Sample>(&bytes);
+    agree::<Function>(&bytes);
+}
+
+#[test]
+fn every_type_of_column_comes_back_as_it_was_written() {
+    let sample = |row: i64| Sample {
+        time_ns: row * row,
+        stack_id: row % 1001,
+        stats_on: row % 3 == 0,
+        bpf_command: (row % 7 < 2).then_some(row % 5),
+        ..Sample::default()
+    };
+    let function = |row: i64| Function {
+        function_id: row,
+        name: "é".repeat(row as usize % 4),
+        ..Function::default()
+    };
+    let code = |row: u8| Code {
+        native: row.is_multiple_of(2).then(|| vec![row; row.into()]),
+        ..Code::default()
+    };
+    let (samples, functions) =
+        (Vec::from_iter((0..140_000).map(sample)), Vec::from_iter((0..2000).map(function)));
+    let code = Vec::from_iter((0..9).map(code));
+
+    let (mut writer, mut rows) =
+        (Writer::new(Vec::new(), &synthetic::manifest()).unwrap(), Rows::default());
+    samples.chunks(3333).for_each(|run| writer.append(run).unwrap());
+    rows.of().extend(functions.clone());
+    rows.of().extend(code.clone());
+    writer.write(rows).unwrap();
+    let read = OwnRecording::new(writer.finish(0, Some(StopReason::Duration)).unwrap()).unwrap();
+    assert!(
+        read.rows::<Sample>().unwrap() == samples && read.rows::<Function>().unwrap() == functions
+    );
+    assert_eq!(read.rows::<Code>().unwrap(), code);
+}
