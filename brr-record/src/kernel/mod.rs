@@ -6,6 +6,7 @@ pub mod cgroups;
 pub mod clock;
 pub mod cpus;
 pub mod kallsyms;
+mod kernel_types;
 pub mod netlink;
 pub mod object;
 pub mod perf_record;

@@ -10,6 +10,8 @@ use libbpf_rs::{
 };
 use rustix::thread::{MembarrierCommand, membarrier};
 
+use super::kernel_types;
+
 /// A C type of brr-bpf.
 ///
 /// # Safety
@@ -43,6 +45,12 @@ plain!(sections::brr_control, sections::brr_section, sections::brr_half, section
 
 pub fn open(elf: &[u8]) -> Result<OpenObject> {
     logged(|| ObjectBuilder::default().name("brr")?.open_memory(elf))
+}
+
+/// Opens one of the objects that [`kernel_types`] serves, which then loads several times as fast.
+pub fn open_standing(elf: &[u8]) -> Result<OpenObject> {
+    let types = logged(|| Ok(kernel_types::path()))??;
+    logged(|| ObjectBuilder::default().name("brr")?.btf_custom_path(types)?.open_memory(elf))
 }
 
 /// Has a program loaded with its object. None is by default.
