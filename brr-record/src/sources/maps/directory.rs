@@ -37,14 +37,48 @@ pub struct Area {
 pub struct Directory {
     /// In order of address.
     areas: Vec<Area>,
-    /// Their starts, which every register of every sample is searched for.
+    /// Their starts, to search.
     starts: Vec<u64>,
+    /// Every register of every sample is looked for, and most point at no map.
+    pages: PageFilter,
     /// In order of id.
     known: Vec<Known>,
     pub highest_id: u32,
     pub has_per_cpu_map: bool,
     /// The same as an area's `slab`, for the trie that has most entries.
     pub any_trie: Option<(u64, u32)>,
+}
+
+/// A bit for each page that an area has. Pages that are a multiple of its size apart share one.
+struct PageFilter(Box<[u64; Self::WORDS]>);
+
+impl Default for PageFilter {
+    fn default() -> Self {
+        Self(Box::new([0; _]))
+    }
+}
+
+impl PageFilter {
+    const WORDS: usize = 4096;
+    const SHIFT: u32 = 12;
+
+    fn of(areas: &[Area]) -> Self {
+        let pages = |area: &Area| area.start >> Self::SHIFT..=(area.end - 1) >> Self::SHIFT;
+        let (mut filter, mut pages) = (Self::default(), areas.iter().flat_map(pages));
+        for page in pages.by_ref().take(64 * Self::WORDS) {
+            filter.0[page as usize / 64 % Self::WORDS] |= 1 << (page % 64);
+        }
+        // With more pages than bits, it would let most addresses through anyway.
+        if pages.next().is_some() {
+            filter.0.fill(u64::MAX);
+        }
+        filter
+    }
+
+    fn may_hold(&self, address: u64) -> bool {
+        let page = address >> Self::SHIFT;
+        self.0[page as usize / 64 % Self::WORDS] >> (page % 64) & 1 == 1
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -79,12 +113,16 @@ impl Directory {
         }
         self.areas.sort_unstable_by_key(|area| area.start);
         self.starts = self.areas.iter().map(|area| area.start).collect();
+        self.pages = PageFilter::of(&self.areas);
         self.highest_id = highest_id;
         self.has_per_cpu_map = readings.iter().any(|map| map.per_cpu_bytes != 0);
     }
 
     /// The area that holds an address, if it is known to have been its map's at that time.
     pub fn find(&self, address: u64, time_ns: i64) -> Option<&Area> {
+        if !self.pages.may_hold(address) {
+            return None;
+        }
         let before = &self.areas[..self.starts.partition_point(|&start| start <= address)];
         before.last().filter(|area| address < area.end && area.since_ns <= time_ns)
     }
@@ -127,6 +165,20 @@ mod tests {
         directory.update(&[map(1, 1000), map(3, 2000)], 30);
         assert_eq!([25, 30].map(|time_ns| owner(&directory, 2000, time_ns)), [None, Some(3)]);
         assert_eq!(owner(&directory, 1000, 25), Some(1));
+    }
+
+    #[test]
+    fn a_map_is_found_from_its_first_byte_to_its_last_however_large() {
+        const START: u64 = 0xffff_c900_0000_0ff0;
+        for bytes in [17, 3 << 12, 1 << 29, 1 << 36] {
+            let mut directory = Directory::default();
+            directory.update(&[Reading { data: range { start: START, bytes }, ..map(1, 8) }], 0);
+            let places = [START - 1, START, START + bytes / 2, START + bytes - 1, START + bytes];
+            assert_eq!(
+                places.map(|at| owner(&directory, at, 1)),
+                [None, Some(1), Some(1), Some(1), None]
+            );
+        }
     }
 
     #[test]

@@ -13,10 +13,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::registry::Registry;
 use super::Sink;
+use crate::kernel::clock;
 use crate::kernel::ring::{self, Ring};
 use crate::kernel::waiter::Waiter;
 
 const MOST_RING_BYTES: usize = 32 << 10;
+/// Waking the thread costs as much as a few hundred samples, so it hears of the same threads again
+/// only after this long.
+const REMINDER_NS: i64 = 250 * clock::MILLISECOND;
 
 enum Request {
     Cover(Vec<Ring>),
@@ -32,6 +36,8 @@ pub struct Threads {
     /// One answer comes for each interval.
     answers: Receiver<Vec<Thread>>,
     unanswered: usize,
+    /// The threads that it last heard of, and when.
+    told: (FxHashSet<(u32, u32)>, i64),
 }
 
 impl Threads {
@@ -41,7 +47,7 @@ impl Threads {
         let theirs = waiter.clone();
         let work = move || serve(&inbox, &outbox, &theirs);
         std::thread::Builder::new().name("brr-names".into()).spawn(work)?;
-        Ok(Self { requests, waiter, answers, unanswered: 0 })
+        Ok(Self { requests, waiter, answers, unanswered: 0, told: Default::default() })
     }
 
     pub fn cover(&mut self, cpus: &[u32]) -> Result<()> {
@@ -59,12 +65,19 @@ impl Threads {
 
     /// Has the threads that were mentioned so far looked up, and adds the rows that are ready.
     pub fn poll(&mut self, sink: &mut Sink) {
+        if clock::now_ns() - self.told.1 >= REMINDER_NS || !sink.threads.is_subset(&self.told.0) {
+            self.mention(sink);
+        }
+        self.add_rows(&mut sink.rows);
+    }
+
+    fn mention(&mut self, sink: &mut Sink) {
         if !sink.threads.is_empty() || !sink.cgroups.is_empty() {
             let (threads, cgroups) =
                 (std::mem::take(&mut sink.threads), std::mem::take(&mut sink.cgroups));
+            self.told = (threads.clone(), clock::now_ns());
             self.send(Request::Mention { threads, cgroups });
         }
-        self.add_rows(&mut sink.rows);
     }
 
     pub fn add_rows(&mut self, rows: &mut Rows) {
@@ -76,7 +89,8 @@ impl Threads {
 
     /// The interval's rows come a moment later.
     pub fn close_interval(&mut self, start_ns: i64, sink: &mut Sink) {
-        self.poll(sink);
+        self.mention(sink);
+        self.add_rows(&mut sink.rows);
         self.unanswered += 1;
         self.send(Request::CloseInterval { start_ns });
     }
