@@ -7,24 +7,32 @@ use crate::figure::{Figure, rounds};
 use crate::job::Job;
 use crate::recorder::{PERF, armed};
 
-/// Turns with a tool and without it. The result of each is in percent.
-fn turns(
+/// Starts a tool.
+type Tool<'a> = &'a dyn Fn() -> Result<Job>;
+
+/// Turns with each tool and without any. The results are in percent.
+fn turns<const TOOLS: usize>(
     count: usize,
     load: &mut Job,
     measure: fn(&mut Job) -> Result<f64>,
-    start: &dyn Fn() -> Result<Job>,
+    tools: [Tool; TOOLS],
     after_each: &mut dyn FnMut() -> Result<()>,
-) -> Result<Vec<f64>> {
+) -> Result<Vec<[f64; TOOLS]>> {
     let mut before = measure(load)?;
     rounds(count, || {
-        let tool = start()?;
-        // The recorder finds the load, and perf finishes starting.
-        load.round()?;
-        let with = measure(load)?;
-        tool.stop()?;
-        after_each()?;
-        let after = measure(load)?;
-        Ok(100.0 * (with / f64::midpoint(std::mem::replace(&mut before, after), after) - 1.0))
+        let mut results = [0.0; TOOLS];
+        for (start, result) in tools.iter().zip(&mut results) {
+            let tool = start()?;
+            // The recorder finds the load, and perf finishes starting.
+            load.round()?;
+            let with = measure(load)?;
+            tool.stop()?;
+            after_each()?;
+            let after = measure(load)?;
+            let without = f64::midpoint(std::mem::replace(&mut before, after), after);
+            *result = 100.0 * (with / without - 1.0);
+        }
+        Ok(results)
     })
 }
 
@@ -41,15 +49,18 @@ pub fn slowdown(folder: &Folder) -> Result<Vec<Figure>> {
     let recorder = |flags: &str| Job::recorder(folder, &format!("-o a.brr {flags}"));
     let mut nat = Job::workload(folder, "delays xdp_nat -d 250ms --wait")?;
     let perf = || armed(folder, &format!("{PERF} -F 997"), "sleep 60");
-    let ours = turns(21, &mut nat, stretch, &|| recorder(""), &mut || Ok(()))?;
-    let theirs = turns(9, &mut nat, stretch, &perf, &mut || Ok(()))?;
+    let tools: [Tool; _] = [&|| recorder(""), &|| recorder("--stats off"), &perf];
+    let lost = turns(21, &mut nat, stretch, tools, &mut || Ok(()))?;
     // This slows every run alike, which only the plain time of a run shows.
     let mut nat = Job::workload(folder, "run xdp_nat -d 250ms --wait")?;
-    let always = turns(9, &mut nat, Job::round_ns, &|| recorder("--stats always"), &mut || Ok(()))?;
+    let always =
+        turns(9, &mut nat, Job::round_ns, [&|| recorder("--stats always")], &mut || Ok(()))?;
     Ok(vec![
-        Figure::new("brr at its defaults", "%", &ours, |&r| r).at_most(1.0),
-        Figure::new("perf at 997 Hz", "%", &theirs, |&r| r),
-        Figure::new("statistics always on", "%", &always, |&r| r),
+        Figure::new("brr at its defaults", "%", &lost, |r| r[0]).at_most(1.0),
+        Figure::new("without run counts", "%", &lost, |r| r[1]),
+        Figure::new("perf at 997 Hz", "%", &lost, |r| r[2]),
+        Figure::new("brr's excess over perf", "%", &lost, |r| r[0] - r[2]).at_most(0.0),
+        Figure::new("statistics always on", "%", &always, |r| r[0]),
     ])
 }
 
@@ -71,8 +82,8 @@ pub fn budget(folder: &Folder) -> Result<Vec<Figure>> {
     };
     let thrice = |nat: &mut Job| Ok(rounds(3, || stretch(nat))?.iter().sum::<f64>() / 3.0);
     let start = || Job::recorder(folder, "-o a.brr --budget 1");
-    let lost = turns(9, &mut nat, thrice, &start, &mut note_own)?;
-    let both: Vec<_> = lost.into_iter().zip(own).collect();
+    let lost = turns(9, &mut nat, thrice, [&start], &mut note_own)?;
+    let both: Vec<_> = lost.into_iter().flatten().zip(own).collect();
     Ok(vec![
         Figure::new("frequency", "Hz", &frequencies, |&hz| hz),
         Figure::new("lost by the load", "%", &both, |r| r.0),

@@ -5,6 +5,7 @@ use brr_tests::Folder;
 
 use crate::figure::{Figure, rounds};
 use crate::job::{Job, Usage, busy_host, bytes};
+use crate::windows;
 
 pub const PERF: &str = "perf record -a -g -z -o perf.data";
 pub const FAST: &str = "--keep-all -F 9973";
@@ -28,8 +29,8 @@ struct Fast {
     bare: Usage,
     /// The same for perf, whose other time is that of copying and compressing the samples.
     their_bare: Usage,
-    /// The kernel's time for listing its symbols, which any tool that names them on the host pays.
-    symbols: Usage,
+    /// The kernel's time for switching statistics as often as the recorder does.
+    switching_s: f64,
 }
 
 pub fn fast(folder: &Folder) -> Result<Vec<Figure>> {
@@ -48,8 +49,8 @@ pub fn fast(folder: &Folder) -> Result<Vec<Figure>> {
             |flags| Job::run(folder, &format!("brr-record --force -o a.brr {FAST} {flags}"));
         let (uncounted, bare) = (again("-d 10s --stats off")?, again("-d 10ms")?);
         let their_bare = Job::run(folder, &format!("{PERF} -F 9973 -- sleep 0.01"))?;
-        let symbols = Job::run(folder, "dd if=/proc/kallsyms of=/dev/null bs=64k status=none")?;
-        Ok(Fast { ours, theirs, sizes, uncounted, bare, their_bare, symbols })
+        let switching_s = windows::switching_s(50)?;
+        Ok(Fast { ours, theirs, sizes, uncounted, bare, their_bare, switching_s })
     })?;
     let figure = |name, unit, value: fn(&Fast) -> f64| Figure::new(name, unit, &rounds, value);
     Ok(vec![
@@ -58,7 +59,7 @@ pub fn fast(folder: &Folder) -> Result<Vec<Figure>> {
         figure("brr's share", "%", |r| 100.0 * r.ours.cpu_s / r.theirs.cpu_s).at_most(50.0),
         figure("without run counts", "%", |r| 100.0 * r.uncounted.cpu_s / r.theirs.cpu_s),
         figure("only to start and stop", "%", |r| 100.0 * r.bare.cpu_s / r.theirs.cpu_s),
-        figure("only to read kallsyms", "%", |r| 100.0 * r.symbols.cpu_s / r.theirs.cpu_s),
+        figure("only to switch statistics", "%", |r| 100.0 * r.switching_s / r.theirs.cpu_s),
         figure("perf's own time for the samples", "%", |r| {
             100.0 * (1.0 - r.their_bare.cpu_s / r.theirs.cpu_s)
         }),
