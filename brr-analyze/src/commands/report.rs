@@ -9,6 +9,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 
 use crate::inputs::Inputs;
+use crate::parallel;
 use crate::render::{self, Output};
 use crate::reports::{Report, labelled};
 use crate::sql::{Rows, Session, Value, parse_value};
@@ -49,7 +50,9 @@ pub fn run_with(
     let (inputs, output) =
         (Inputs::from_arg_matches(arguments)?, Output::from_arg_matches(arguments)?);
     let (sessions, answers) = inputs.open_and(report.topics(), |session| {
-        Ok((report.rows(session)?, report.warnings(session)?, report.notes(session)?))
+        let said = || (report.warnings(session), report.notes(session));
+        let ((warnings, notes), rows) = parallel::both(said, || report.rows(session))?;
+        Ok((rows?, warnings?, notes?))
     })?;
     let (rows, warnings, notes): (Vec<_>, Vec<_>, Vec<_>) = answers.into_iter().collect();
     labelled(&sessions, warnings).iter().for_each(|text| render::warn(text));

@@ -313,8 +313,9 @@ impl Model {
 
     /// The costs that are time.
     pub fn timed_costs(&self) -> Result<impl Iterator<Item = &Cost>> {
-        let ledger = self.ledger()?;
-        let paired = self.costs()?.iter().zip(&ledger.charges);
+        // In this order, the ledger is made side by side with what else the costs need.
+        let (costs, ledger) = (self.costs()?, self.ledger()?);
+        let paired = costs.iter().zip(&ledger.charges);
         Ok(paired.filter(|(_, entry)| ledger.is_time(&entry.0)).map(|(cost, _)| cost))
     }
 }

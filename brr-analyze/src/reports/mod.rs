@@ -71,9 +71,12 @@ impl Report {
     }
 
     fn sentences(&self, queries: &[&str], session: &Session) -> Result<Vec<String>> {
+        let queries =
+            queries.iter().map(|sql| bind(sql, &self.values)).collect::<Result<Vec<_>>>()?;
+        sql::prepare(queries.iter().map(String::as_str));
         let mut sentences = Vec::new();
         for sql in queries {
-            sentences.extend(session.query(&bind(sql, &self.values)?)?.sentences());
+            sentences.extend(session.query(&sql)?.sentences());
         }
         Ok(sentences)
     }

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use brr_queries::Query;
 
 use crate::parallel;
-use crate::sql::Session;
+use crate::sql::{self, Session};
 
 /// The kinds of figure on a screen. A warning is shown only where it bears on one of them.
 #[derive(Clone, Copy)]
@@ -34,9 +34,17 @@ pub fn warnings(session: &Session, topics: Topics) -> Result<Vec<String>> {
     let bears = |check: &&Query| {
         check.topics.is_empty() || check.topics.iter().any(|topic| topics.has(topic))
     };
-    let found = parallel::each(brr_queries::folder("warnings").filter(bears), |check| {
-        let rows = session.query(check.sql).with_context(|| format!("checking {}", check.name))?;
-        Ok(rows.sentences())
+    let checks = Vec::from_iter(brr_queries::folder("warnings").filter(bears));
+    // One core is left to the report, which takes longer.
+    let per_thread = checks.len().div_ceil((parallel::cores() - 1).max(1)).max(1);
+    let found = parallel::each(checks.chunks(per_thread), |checks| {
+        sql::prepare(checks.iter().map(|check| check.sql));
+        let say = |check: &&Query| {
+            let rows =
+                session.query(check.sql).with_context(|| format!("checking {}", check.name))?;
+            Ok(rows.sentences())
+        };
+        Ok(checks.iter().map(say).collect::<Result<Vec<_>>>()?.concat())
     })?;
     let source = &session.model().source_text()?.problems;
     Ok([session.recording().damage(), source, &found.concat()].concat())

@@ -128,6 +128,12 @@ impl Session {
     }
 }
 
+/// Plans some of our own queries now. Run in turn, the later ones would be planned only after the
+/// first had waited for the model. A fault in one is reported when it is run.
+pub fn prepare<'a>(queries: impl IntoIterator<Item = &'a str>) {
+    queries.into_iter().for_each(|sql| _ = prepared::Prepared::outline(sql));
+}
+
 /// On a usual recording, planning takes longer than running. So the optimizer leaves out the passes
 /// that cost most and find next to nothing in our queries.
 fn context(threads: usize) -> Result<SessionContext> {
