@@ -11,7 +11,7 @@ use parquet::basic::{Encoding, LogicalType, Repetition, Type as Physical};
 use parquet::errors::{ParquetError, Result};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::types::{Type, TypePtr};
+use parquet::schema::types::{ColumnDescPtr, Type, TypePtr};
 
 use super::cells::Cells;
 use super::chunk::Chunk;
@@ -20,17 +20,22 @@ use crate::{Column, Row, Table};
 /// A page's values wait in memory at full width, in every column.
 const PAGE_ROWS: usize = 8192;
 
+/// Readers share a member out among their threads, and skip parts of it, by row groups.
+const GROUP_ROWS: usize = 1 << 20;
+
 /// Rows are converted this many at a time, so that no table is in memory twice.
 const BATCH_ROWS: usize = 1024;
 
 /// For fewer rows, a dictionary costs more time and space than it saves.
 pub(super) const DICTIONARY_ROWS: usize = 64;
 
-/// A member that is being filled. It has one row group.
+/// A member that is being filled.
 pub(super) struct Encoder {
     pub rows: usize,
     file: SerializedFileWriter<Vec<u8>>,
-    chunks: Vec<Chunk>,
+    /// The columns of the row group that is being filled, if one is.
+    group: Vec<Chunk>,
+    group_rows: usize,
 }
 
 /// The member for batches that have the table's schema.
@@ -58,10 +63,8 @@ impl Encoder {
         let fields = table.columns.iter().map(field).collect::<Result<_>>()?;
         let schema = Type::group_type_builder("schema").with_fields(fields).build()?;
         let properties = Arc::new(properties(table, with_dictionaries));
-        let file = SerializedFileWriter::new(Vec::new(), schema.into(), properties.clone())?;
-        let columns = file.schema_descr().columns().iter();
-        let chunks = columns.map(|column| Chunk::new(column.clone(), properties.clone())).collect();
-        Ok(Self { rows: 0, file, chunks })
+        let file = SerializedFileWriter::new(Vec::new(), schema.into(), properties)?;
+        Ok(Self { rows: 0, file, group: Vec::new(), group_rows: 0 })
     }
 
     pub fn write_rows<R: Row>(&mut self, rows: &[R]) -> Result<()> {
@@ -70,19 +73,31 @@ impl Encoder {
 
     /// `columns` has so many rows of each of the table's.
     fn write(&mut self, rows: usize, columns: &[Cells]) -> Result<()> {
+        if self.group.is_empty() {
+            let new =
+                |column: &ColumnDescPtr| Chunk::new(column.clone(), self.file.properties().clone());
+            self.group = self.file.schema_descr().columns().iter().map(new).collect();
+        }
+        self.group.iter_mut().zip(columns).try_for_each(|(chunk, cells)| chunk.write(cells))?;
         self.rows += rows;
-        self.chunks.iter_mut().zip(columns).try_for_each(|(chunk, cells)| chunk.write(cells))
+        self.group_rows += rows;
+        if self.group_rows >= GROUP_ROWS { self.close_group() } else { Ok(()) }
     }
 
-    pub fn finish(mut self) -> Result<Vec<u8>> {
-        if self.rows > 0 {
+    fn close_group(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.group_rows) > 0 {
             let mut group = self.file.next_row_group()?;
-            for chunk in self.chunks {
+            for chunk in self.group.drain(..) {
                 let (pages, closed) = chunk.close()?;
                 group.append_column(&pages, closed)?;
             }
             group.close()?;
         }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<Vec<u8>> {
+        self.close_group()?;
         self.file.into_inner()
     }
 }

@@ -1,7 +1,8 @@
 //! What the writer was given comes back from both readers.
 
-use brr_format::tables::{Code, Function, Sample};
+use brr_format::tables::{Code, Frame, Function, Sample};
 use brr_format::{OwnRecording, Row, Rows, StopReason, Writer};
+use parquet::file::metadata::ParquetMetaDataReader;
 
 use crate::{synthetic, truth};
 
@@ -50,4 +51,25 @@ fn every_type_of_column_comes_back_as_it_was_written() {
         read.rows::<Sample>().unwrap() == samples && read.rows::<Function>().unwrap() == functions
     );
     assert_eq!(read.rows::<Code>().unwrap(), code);
+}
+
+#[test]
+fn a_large_member_has_several_row_groups() {
+    let frame = |row| Frame { stack_id: row, ..Frame::default() };
+    let batches =
+        (0..9).map(|at| Frame::to_batch(&Vec::from_iter((at << 17..(at + 1) << 17).map(frame))));
+    let mut writer = Writer::new(Vec::new(), &synthetic::manifest()).unwrap();
+    writer.write_batches(Frame::TABLE, batches).unwrap();
+    let bytes = writer.finish(0, Some(StopReason::Duration)).unwrap();
+
+    let start = memchr::memmem::find(&bytes, b"PAR1").unwrap();
+    let end = memchr::memmem::rfind(&bytes, b"PAR1").unwrap() + 4;
+    let member = bytes::Bytes::copy_from_slice(&bytes[start..end]);
+    let footer = ParquetMetaDataReader::new().parse_and_finish(&member).unwrap();
+    assert_eq!(
+        Vec::from_iter(footer.row_groups().iter().map(|it| it.num_rows())),
+        [8 << 17, 1 << 17]
+    );
+    let read = OwnRecording::new(bytes).unwrap().rows::<Frame>().unwrap();
+    assert!(read.into_iter().eq((0..9 << 17).map(frame)));
 }

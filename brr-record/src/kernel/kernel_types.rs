@@ -28,7 +28,8 @@ pub fn path() -> Result<String> {
             FILE.get_or_init(|| file)
         }
     };
-    Ok(format!("/proc/self/fd/{}", file.as_raw_fd()))
+    let path = format!("/proc/self/fd/{}", file.as_raw_fd());
+    Ok(File::open(&path).map(|_| path)?)
 }
 
 fn write() -> Result<File> {

@@ -49,7 +49,8 @@ pub fn open(elf: &[u8]) -> Result<OpenObject> {
 
 /// Opens one of the objects that [`kernel_types`] serves, which then loads several times as fast.
 pub fn open_standing(elf: &[u8]) -> Result<OpenObject> {
-    let types = logged(|| Ok(kernel_types::path()))??;
+    // A security policy may forbid files in memory.
+    let Ok(types) = logged(|| Ok(kernel_types::path()))? else { return open(elf) };
     logged(|| ObjectBuilder::default().name("brr")?.btf_custom_path(types)?.open_memory(elf))
 }
 

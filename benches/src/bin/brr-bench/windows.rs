@@ -58,12 +58,13 @@ fn rate(program: &ProgramHandle) -> Result<f64> {
     Ok((after.0 - before.0) as f64 / (after.1 - before.1).as_secs_f64())
 }
 
-/// How far the mean of one window in every `step` is from that of all, at worst.
+/// How far the mean of one window in every `step` is from the load's, at worst.
 fn worst_error_pct(rates: &[f64], step: usize) -> f64 {
     let mean = |rates: Vec<&f64>| rates.iter().copied().sum::<f64>() / rates.len() as f64;
     let all = mean(rates.iter().collect());
     let error = |first| (mean(rates.iter().skip(first).step_by(step).collect()) / all - 1.0).abs();
-    100.0 * (0..step).map(error).fold(0.0, f64::max)
+    // All windows include these, which hides a part of their error.
+    100.0 * (0..step).map(error).fold(0.0, f64::max) / (1.0 - 1.0 / step as f64).sqrt()
 }
 
 /// How many windows it takes to tell the rate of work that goes flat out for ten seconds.

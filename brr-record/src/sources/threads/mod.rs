@@ -22,9 +22,15 @@ const MOST_RING_BYTES: usize = 32 << 10;
 /// only after this long.
 const REMINDER_NS: i64 = 250 * clock::MILLISECOND;
 
+#[derive(Clone, Default)]
+struct Mention {
+    threads: FxHashSet<(u32, u32)>,
+    cgroups: FxHashMap<u32, u64>,
+}
+
 enum Request {
     Cover(Vec<Ring>),
-    Mention { threads: FxHashSet<(u32, u32)>, cgroups: FxHashMap<u32, u64> },
+    Mention(Mention),
     CloseInterval { start_ns: i64 },
     NewFile,
     Stop,
@@ -36,8 +42,9 @@ pub struct Threads {
     /// One answer comes for each interval.
     answers: Receiver<Vec<Thread>>,
     unanswered: usize,
-    /// The threads that it last heard of, and when.
-    told: (FxHashSet<(u32, u32)>, i64),
+    /// What it last heard of, and when.
+    told: Mention,
+    told_ns: i64,
 }
 
 impl Threads {
@@ -47,7 +54,7 @@ impl Threads {
         let theirs = waiter.clone();
         let work = move || serve(&inbox, &outbox, &theirs);
         std::thread::Builder::new().name("brr-names".into()).spawn(work)?;
-        Ok(Self { requests, waiter, answers, unanswered: 0, told: Default::default() })
+        Ok(Self { requests, waiter, answers, unanswered: 0, told: Mention::default(), told_ns: 0 })
     }
 
     pub fn cover(&mut self, cpus: &[u32]) -> Result<()> {
@@ -65,7 +72,9 @@ impl Threads {
 
     /// Has the threads that were mentioned so far looked up, and adds the rows that are ready.
     pub fn poll(&mut self, sink: &mut Sink) {
-        if clock::now_ns() - self.told.1 >= REMINDER_NS || !sink.threads.is_subset(&self.told.0) {
+        let is_old = sink.threads.is_subset(&self.told.threads)
+            && sink.cgroups.iter().all(|(tid, id)| self.told.cgroups.get(tid) == Some(id));
+        if !is_old || clock::now_ns() - self.told_ns >= REMINDER_NS {
             self.mention(sink);
         }
         self.add_rows(&mut sink.rows);
@@ -75,8 +84,8 @@ impl Threads {
         if !sink.threads.is_empty() || !sink.cgroups.is_empty() {
             let (threads, cgroups) =
                 (std::mem::take(&mut sink.threads), std::mem::take(&mut sink.cgroups));
-            self.told = (threads.clone(), clock::now_ns());
-            self.send(Request::Mention { threads, cgroups });
+            (self.told, self.told_ns) = (Mention { threads, cgroups }, clock::now_ns());
+            self.send(Request::Mention(self.told.clone()));
         }
     }
 
@@ -124,7 +133,7 @@ fn serve(inbox: &Receiver<Request>, outbox: &Sender<Vec<Thread>>, waiter: &Waite
         registry.follow();
         match request {
             Ok(Request::Cover(rings)) => registry.rings = rings,
-            Ok(Request::Mention { threads, cgroups }) => registry.mention(threads, cgroups),
+            Ok(Request::Mention(it)) => registry.mention(it.threads, it.cgroups),
             Ok(Request::CloseInterval { start_ns }) => {
                 let _ = outbox.send(registry.close_interval(start_ns));
             }
