@@ -41,8 +41,8 @@ pub struct Gatherer<S, F> {
     slots: Vec<Slot>,
     /// The slots that are not empty.
     used: Vec<usize>,
-    /// A setting is all of a kind but its stack. These are of one interval and CPU, and each has
-    /// the number of its source.
+    /// A setting is all of a kind but its stack. These are the latest, and each has the number of its
+    /// source.
     settings: Vec<(Kind, u32)>,
     numbers: FxHashMap<Kind, u32>,
     sources: FxHashMap<Source, u32>,
@@ -89,8 +89,7 @@ impl<S: Fn(&Kind) -> bool, F: FnMut(&Samples, &mut Memo)> Gatherer<S, F> {
     }
 
     fn number(&mut self, kind: Kind) -> u32 {
-        let is_over =
-            |(last, _): &(Kind, u32)| (last.interval_id, last.cpu) != (kind.interval_id, kind.cpu);
+        let is_over = |(last, _): &(Kind, u32)| last.interval_id < kind.interval_id;
         if self.settings.last().is_some_and(is_over) || self.settings.len() == MOST_SETTINGS {
             self.flush();
         }
@@ -184,6 +183,13 @@ mod tests {
             Vec::from_iter(samples.iter().filter(|it| it.stack_id == 7).map(|it| it.time_ns));
         assert!(singles.len() > 20);
         assert_eq!(Vec::from_iter(seen.iter().filter_map(|it| it.time_ns)), singles);
+    }
+
+    #[test]
+    fn cpus_that_take_turns_in_the_file_are_passed_on_once_each() {
+        let sample = |n: i64| Sample { cpu: n / 10 % 2, stack_id: n / 10 % 2, ..Sample::default() };
+        let seen = gathered(&Vec::from_iter((0..1000).map(sample)));
+        assert_eq!(Vec::from_iter(seen.iter().map(|it| it.count)), [500; 2]);
     }
 
     #[test]

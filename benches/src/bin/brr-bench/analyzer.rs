@@ -22,7 +22,7 @@ fn query(folder: &Folder, files: &str) -> Result<Usage> {
 pub fn lines(folder: &Folder) -> Result<Vec<Figure>> {
     inputs::fast(folder)?;
     let info = folder.report(&["info", "fast.brr"])?;
-    let rounds = rounds(5, || {
+    let rounds = rounds(15, || {
         // Each runs twice in a row, so that neither is timed in the memory that the other left.
         let second = |line| Job::run(folder, line).and_then(|_| Job::run(folder, line));
         let theirs = second("perf report --stdio -i perf.data")?;

@@ -67,6 +67,9 @@ pub fn fast(folder: &Folder) -> Result<Vec<Figure>> {
         figure("peak memory, perf", "MB", |r| r.theirs.peak_mb),
         figure("brr's share", "%", |r| 100.0 * r.ours.peak_mb / r.theirs.peak_mb).at_most(60.0),
         figure("only to start and stop", "%", |r| 100.0 * r.bare.peak_mb / r.theirs.peak_mb),
+        figure("perf's own memory for the samples", "%", |r| {
+            100.0 * (1.0 - r.their_bare.peak_mb / r.theirs.peak_mb)
+        }),
         figure("size of a sample, brr", "bytes", |r| r.sizes[0]),
         figure("size of a sample, perf", "bytes", |r| r.sizes[1]),
         figure("brr's share", "%", |r| 100.0 * r.sizes[0] / r.sizes[1]).at_most(50.0),
