@@ -11,7 +11,7 @@ mod inputs;
 mod recorder;
 mod spans;
 mod stretch;
-mod windows;
+mod switching;
 
 use std::process::ExitCode;
 
@@ -30,7 +30,6 @@ const CASES: &[(&str, Case)] = &[
     ("record-slowdown", disturbance::slowdown),
     ("record-budget", disturbance::budget),
     ("record-runs", disturbance::runs),
-    ("record-windows", windows::needed),
     ("record-start", recorder::start),
     ("record-rate", recorder::highest_rate),
     ("record-memory", recorder::memory),

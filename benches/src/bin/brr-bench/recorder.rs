@@ -5,7 +5,7 @@ use brr_tests::Folder;
 
 use crate::figure::{Figure, rounds};
 use crate::job::{Job, Usage, busy_host, bytes};
-use crate::windows;
+use crate::switching;
 
 pub const PERF: &str = "perf record -a -g -z -o perf.data";
 pub const FAST: &str = "--keep-all -F 9973";
@@ -49,7 +49,7 @@ pub fn fast(folder: &Folder) -> Result<Vec<Figure>> {
             |flags| Job::run(folder, &format!("brr-record --force -o a.brr {FAST} {flags}"));
         let (uncounted, bare) = (again("-d 10s --stats off")?, again("-d 10ms")?);
         let their_bare = Job::run(folder, &format!("{PERF} -F 9973 -- sleep 0.01"))?;
-        let switching_s = windows::switching_s(50)?;
+        let switching_s = switching::cpu_s()?;
         Ok(Fast { ours, theirs, sizes, uncounted, bare, their_bare, switching_s })
     })?;
     let figure = |name, unit, value: fn(&Fast) -> f64| Figure::new(name, unit, &rounds, value);

@@ -109,11 +109,11 @@ fn a_new_load_gets_many_windows_unless_their_edges_cost_too_much() {
     let windows =
         |budget: &Budget, edges_us: i64| budget.statistics.windows(SECOND, edges_us * 1000, 2);
     run(&mut budget, 3, 2_000_000);
-    assert_eq!([100, 2500, 20_000].map(|edges_us| windows(&budget, edges_us)), [5, 2, 1]);
-    run(&mut budget, 23, 2_000_000);
+    assert_eq!([100, 1000, 20_000].map(|edges_us| windows(&budget, edges_us)), [10, 5, 1]);
+    run(&mut budget, 48, 2_000_000);
     assert_eq!(windows(&budget, 100), 2);
     budget.new_file();
-    assert_eq!(windows(&budget, 100), 5);
+    assert_eq!(windows(&budget, 100), 10);
 }
 
 #[test]
