@@ -20,7 +20,7 @@ use crate::output::{Job, Output, Then};
 /// Rows go to the writer early once there are this many, so that memory is flat at any rate.
 const CHUNK_ROWS: usize = 1 << 15;
 /// Samples go sooner, since the writer gathers them into large members.
-const CHUNK_SAMPLES: usize = 1 << 10;
+const CHUNK_SAMPLES: usize = 2 << 10;
 /// So do their pages and the frames of their stacks, which are many only in a file's first seconds.
 const CHUNK_PAGES: usize = 4 << 10;
 const CHUNK_FRAMES: usize = 8 << 10;
