@@ -1,7 +1,7 @@
 //! One member's Parquet, in encodings that DuckDB, pyarrow and Spark all read.
 //!
-//! Rows go straight to the parquet crate's column writers. Its Arrow writer would double the time,
-//! and bring the code for every Arrow type into the recorder.
+//! Rows go straight to the parquet crate's column writers. Its Arrow writer would bring the code for
+//! every Arrow type into the recorder.
 
 use std::sync::Arc;
 

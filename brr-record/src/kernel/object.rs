@@ -47,7 +47,7 @@ pub fn open(elf: &[u8]) -> Result<OpenObject> {
     logged(|| ObjectBuilder::default().name("brr")?.open_memory(elf))
 }
 
-/// Opens one of the objects that [`kernel_types`] serves, which then loads several times as fast.
+/// Opens one of the objects that [`kernel_types`] serves, which then loads sooner.
 pub fn open_standing(elf: &[u8]) -> Result<OpenObject> {
     // A security policy may forbid files in memory.
     let Ok(types) = logged(|| Ok(kernel_types::path()))? else { return open(elf) };

@@ -10,7 +10,7 @@ use crate::sources::stats::Measured;
 const SHORTEST_WINDOW_NS: i64 = MILLISECOND / 2;
 /// The time of a run wanders, so many short windows tell it better than a few long ones. A load
 /// gets so many a second at first. Later it gets fewer, since a long stretch has enough in all. With
-/// half as many, one in six recordings of ten seconds missed a tracer's runs by over 5%.
+/// half as many, the runs of ten seconds can be off by over 5%.
 const WINDOWS_PER_SECOND: f64 = 10.0;
 const FULL_RATE_NS: f64 = 10.0 * SECOND as f64;
 /// Each window patches the kernel's code twice, and reads every program twice. That may take this
