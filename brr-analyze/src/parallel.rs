@@ -25,18 +25,21 @@ pub fn cores() -> usize {
     *CORES
 }
 
-/// Does the work for each of a few items on a thread of its own. The results are in their order.
+/// Does the work for each of a few items on a thread of its own, and for the last on this one. The
+/// results are in their order.
 pub fn each<I: Send, T: Send>(
     items: impl IntoIterator<Item = I>,
     work: impl Fn(I) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
-    let (items, work) = (Vec::from_iter(items), &work);
-    if IS_ONE_OF_ALL.get() || items.len() == 1 {
+    if IS_ONE_OF_ALL.get() {
         return items.into_iter().map(work).collect();
     }
+    let (mut items, work) = (Vec::from_iter(items), &work);
+    let own = items.pop();
     thread::scope(|scope| {
         let threads = items.into_iter().map(|item| start(scope, move || work(item)));
-        threads.collect::<Result<Vec<_>>>()?.into_iter().map(join).collect()
+        let (threads, own) = (threads.collect::<Result<Vec<_>>>()?, own.map(work));
+        threads.into_iter().map(join).chain(own).collect()
     })
 }
 

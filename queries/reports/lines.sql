@@ -25,22 +25,28 @@
 -- @rank cpu_pct
 -- @empty No sample fell in a BPF program.
 -- @topics samples shares
-with placed as (
-    select *, case when $merge then family_id else prog_id end as instance,
-        case when not $merge then function_id end as function_instance,
+with sites as (
+    select program, prog_id, family_id, part, function_id, function, file, line, col, source, map, operation,
         case when line is null then byte_offset end as place,
-        case when $by = 'column' then col end as split,
-        sum(weighted_period) over (partition by function_id, file, line, col) as col_weight
+        sum(cpu_pct) as cpu_pct, sum(cpu_ns) as cpu_ns, sum(weighted_period) as weight, sum(samples) as samples,
+        sum(case when in_program then samples else 0 end) as self_samples
     from costs
     where category = 'program' and chosen
+    group by all
+), placed as (
+    select *, case when $merge then family_id else prog_id end as instance,
+        case when not $merge then function_id end as function_instance,
+        case when $by = 'column' then col end as split,
+        sum(weight) over (partition by function_id, file, line, col) as col_weight
+    from sites
 ), lines as (
     select program, instance, function_instance, function, file, line, place,
         case when min(prog_id) = max(prog_id) then min(prog_id) end as prog_id,
         first_value(col order by col_weight desc, col) as col,
         case when part = 'unsampled' then '(time that samples cannot see)' else min(source) end as source,
-        sum(cpu_pct) as cpu_pct, sum(cpu_ns) as cpu_ns, sum(weighted_period) as weight, sum(samples) as samples,
-        sum(case when in_program then samples else 0 end) as self_samples,
-        array_agg(distinct map) as maps, array_agg(distinct operation) as operations
+        sum(cpu_pct) as cpu_pct, sum(cpu_ns) as cpu_ns, sum(weight) as weight, sum(samples) as samples,
+        sum(self_samples) as self_samples, array_agg(distinct map) as maps,
+        array_agg(distinct operation) as operations
     from placed
     group by program, instance, function_instance, function, file, line, place, split, part
 )

@@ -105,7 +105,14 @@ const HELPERS: &[(&str, Subject, Outcome, &[&str])] = &[
 /// Whether a kernel function matches one of the patterns, which may start or end with `*`.
 /// Suffixes that compilers add, such as `.isra.0`, are ignored.
 pub fn is_named(name: &str, patterns: &[&str]) -> bool {
-    let name = &name[..name.bytes().position(|byte| byte == b'.').unwrap_or(name.len())];
+    matches(without_suffix(name), patterns)
+}
+
+fn without_suffix(name: &str) -> &str {
+    &name[..name.bytes().position(|byte| byte == b'.').unwrap_or(name.len())]
+}
+
+fn matches(name: &str, patterns: &[&str]) -> bool {
     patterns.iter().any(|pattern| match pattern.as_bytes() {
         [b'*', .., b'*'] => name.contains(&pattern[1..pattern.len() - 1]),
         [b'*', end @ ..] => name.as_bytes().ends_with(end),
@@ -115,7 +122,8 @@ pub fn is_named(name: &str, patterns: &[&str]) -> bool {
 }
 
 pub fn map_helper(name: &str) -> Option<MapHelper> {
-    let &(operation, subject, outcome, _) = HELPERS.iter().find(|entry| is_named(name, entry.3))?;
+    let name = without_suffix(name);
+    let &(operation, subject, outcome, _) = HELPERS.iter().find(|entry| matches(name, entry.3))?;
     Some(MapHelper { operation, subject, outcome })
 }
 

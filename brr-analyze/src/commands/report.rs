@@ -49,11 +49,13 @@ pub fn run_with(
     }
     let (inputs, output) =
         (Inputs::from_arg_matches(arguments)?, Output::from_arg_matches(arguments)?);
-    let (sessions, answers) = inputs.open_and(report.topics(), |session| {
+    let answer = |session: &Session| {
         let said = || (report.warnings(session), report.notes(session));
         let ((warnings, notes), rows) = parallel::both(said, || report.rows(session))?;
         Ok((rows?, warnings?, notes?))
-    })?;
+    };
+    let open = || inputs.open_and(report.topics(), answer);
+    let (sessions, answers) = parallel::both(|| report.prepare(), open)?.1?;
     let (rows, warnings, notes): (Vec<_>, Vec<_>, Vec<_>) = answers.into_iter().collect();
     labelled(&sessions, warnings).iter().for_each(|text| render::warn(text));
     let mut rows = Rows::joined(&sessions, rows);

@@ -1,6 +1,5 @@
 //! The costs at a finer grain, which takes a further pass over the samples.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -15,7 +14,7 @@ use super::pricing::{Part, Pricer};
 use super::samples::{COLUMNS, Columns, Samples, TIME};
 use super::shares::Dealer;
 use super::stored::{Batches, Slice};
-use super::tally::{Sum, merge};
+use super::tally::{Sum, summed};
 use super::{Model, derived};
 
 derived! {
@@ -69,15 +68,12 @@ fn interval_costs(model: &Model) -> Result<Vec<IntervalCost>> {
         let key = (kind.interval_id, ledger.cost_id(&price.charge), Some((kind.cpu, kind.pid)));
         *sums.entry(key).or_default() += Sum::of(samples, price.rate);
     };
-    let mut sums = BTreeMap::new();
-    for part in model.fold_samples(|kind| pricer.is_single(kind), add)? {
-        merge(&mut sums, part.0);
-    }
-    for (&(interval_id, payer), &sum) in &ledger.payers {
-        if matches!(payer.part, Part::Unsampled | Part::Displaced) {
-            sums.insert((interval_id, ledger.cost_id(&ledger.without_samples(payer)), None), sum);
-        }
-    }
+    let parts = model.fold_samples(|kind| pricer.is_single(kind), add)?;
+    let unsampled = ledger.payers.iter().filter_map(|(&(interval_id, payer), &sum)| {
+        matches!(payer.part, Part::Unsampled | Part::Displaced)
+            .then(|| ((interval_id, ledger.cost_id(&ledger.without_samples(payer)), None), sum))
+    });
+    let sums = summed(parts.into_iter().flat_map(|part| part.0).chain(unsampled));
     let rows = sums.into_iter().filter_map(|((interval_id, cost_id, place), sum)| {
         let cost = &costs[cost_id? as usize];
         let ((cpu, pid), cpu_ns) = (place.unzip(), cost.cpu_ns.map(|_| sum.cpu_ns));

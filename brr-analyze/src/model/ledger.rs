@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::Model;
 use super::pricing::{Charge, Part, Payer};
-use super::tally::Sum;
+use super::tally::{Sum, summed};
 
 /// Stands for the timing event in a recording that has none.
 const NO_EVENT: i64 = -1;
@@ -24,11 +24,11 @@ impl Ledger {
         let (tally, runs, hooks) = (model.tally()?, model.runs()?, &model.attribution()?.hooks);
         let timing_id = model.timing_event().map_or(NO_EVENT, |event| event.event_id);
         let mut ledger = Self { charges: Vec::new(), payers: tally.payers.clone(), timing_id };
-        let mut charges = tally.charges.clone();
+        let mut unsampled = Vec::new();
         let mut add = |ledger: &mut Self, interval_id, payer, cpu_ns| {
             let sum = Sum { cpu_ns, weighted_period: cpu_ns, ..Sum::default() };
             *ledger.payers.entry((interval_id, payer)).or_default() += sum;
-            *charges.entry(ledger.without_samples(payer)).or_default() += sum;
+            unsampled.push((ledger.without_samples(payer), sum));
         };
         let mut displaced = BTreeMap::<_, f64>::new();
         for prog_id in model.programs.iter().filter(|p| !p.row.recorder).map(|p| p.row.prog_id) {
@@ -53,7 +53,7 @@ impl Ledger {
                 );
             }
         }
-        ledger.charges = charges.into_iter().collect();
+        ledger.charges = summed(tally.charges.iter().copied().chain(unsampled));
         Ok(ledger)
     }
 

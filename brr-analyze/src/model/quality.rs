@@ -59,7 +59,7 @@ impl Model {
     /// The share of all samples that the kernel dropped.
     pub(super) fn lost_share(&self) -> Result<f64> {
         let lost: f64 = self.rows::<Health>()?.iter().map(|row| row.lost_samples as f64).sum();
-        let delivered: f64 = self.tally()?.charges.values().map(|sum| sum.samples as f64).sum();
+        let delivered: f64 = self.tally()?.charges.iter().map(|entry| entry.1.samples as f64).sum();
         Ok(lost / (lost + delivered).max(1.0))
     }
 

@@ -27,7 +27,8 @@ pub struct Sum {
 
 #[derive(Default)]
 pub struct Tally {
-    pub charges: BTreeMap<Charge, Sum>,
+    /// In order.
+    pub charges: Vec<(Charge, Sum)>,
     /// The timing event's samples, by interval and payer.
     pub payers: BTreeMap<(i64, Payer), Sum>,
     /// In the intervals whose runs must be estimated: each process's CPU time, by interval and
@@ -41,11 +42,12 @@ pub struct Tally {
 #[derive(Default)]
 struct Partial {
     dealer: Dealer,
-    /// The positions in `charges`: of each, and by the stack, process, event and command of its samples.
+    /// The positions in `sums` and `charges`: of each, and by the stack, process, event and command of its samples.
     positions: FxHashMap<Charge, usize>,
     known: FxHashMap<([i64; 3], Option<i64>), usize>,
-    /// Each sum has the position of its payer's account.
-    charges: Vec<(Sum, usize)>,
+    /// Each has the position of its payer's account.
+    sums: Vec<(Sum, usize)>,
+    charges: Vec<Charge>,
     accounts: Vec<Account>,
     account_positions: FxHashMap<Payer, usize>,
     payers: FxHashMap<(i64, Payer), Sum>,
@@ -80,15 +82,11 @@ impl AddAssign for Sum {
     }
 }
 
-/// Adds one thread's sums to those of all.
-pub fn merge<K: Ord, V: AddAssign + Copy>(
-    all: &mut BTreeMap<K, V>,
-    part: impl IntoIterator<Item = (K, V)>,
-) {
-    // Sorting and building the tree in one go is several times quicker than inserting.
-    let mut entries = Vec::from_iter(part);
-    entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-    entries.splice(..0, std::mem::take(all));
+/// One sum for each key, in order.
+pub fn summed<K: Ord, V: AddAssign + Copy>(
+    entries: impl IntoIterator<Item = (K, V)>,
+) -> Vec<(K, V)> {
+    let mut entries = Vec::from_iter(entries);
     entries.sort_by(|a, b| a.0.cmp(&b.0));
     entries.dedup_by(|later, first| {
         let is_same = later.0 == first.0;
@@ -97,7 +95,12 @@ pub fn merge<K: Ord, V: AddAssign + Copy>(
         }
         is_same
     });
-    *all = BTreeMap::from_iter(entries);
+    entries
+}
+
+/// Sorting and building the tree in one go is several times quicker than inserting.
+fn tree<K: Ord, V: AddAssign + Copy>(entries: impl Iterator<Item = (K, V)>) -> BTreeMap<K, V> {
+    summed(entries).into_iter().collect()
 }
 
 impl Partial {
@@ -111,7 +114,7 @@ impl Partial {
             memo.is_none()
                 || self.positions[&pricer.charge(kind, &mut Dealer::default())] == charge
         );
-        let (at, kind) = (self.charges[charge].1, Kind { stack_id: None, ..kind });
+        let (at, kind) = (self.sums[charge].1, Kind { stack_id: None, ..kind });
         if self.accounts[at].kind != kind {
             let payer = self.accounts[at].payer;
             self.settle(model, self.accounts[at]);
@@ -119,7 +122,7 @@ impl Partial {
         }
         let sum = Sum::of(samples, self.accounts[at].rate);
         *self.accounts[at].sum.get_or_insert_default() += sum;
-        self.charges[charge].0 += sum;
+        self.sums[charge].0 += sum;
     }
 
     /// The position of the charge. The memo gets it too, counted from 1, if it holds for later samples.
@@ -136,7 +139,8 @@ impl Partial {
                 self.accounts.push(Account::new(pricer, charge.payer, kind));
                 self.accounts.len() - 1
             });
-            self.charges.push((Sum::default(), *account));
+            self.sums.push((Sum::default(), *account));
+            self.charges.push(charge);
             self.charges.len() - 1
         });
         if self.known.len() == MOST_KNOWN {
@@ -174,18 +178,21 @@ impl Tally {
         let add = |partial: &mut Partial, samples: &Samples, memo: &mut Memo| {
             partial.add(model, &pricer, samples, memo)
         };
-        let mut tally = Self::default();
-        for mut partial in model.fold_with_memos(|kind| pricer.is_single(kind), add)? {
+        let mut partials = model.fold_with_memos(|kind| pricer.is_single(kind), add)?;
+        for partial in &mut partials {
             for account in std::mem::take(&mut partial.accounts) {
                 partial.settle(model, account);
             }
-            let charges = partial.positions.iter().map(|(&key, &at)| (key, partial.charges[at].0));
-            merge(&mut tally.charges, charges);
-            merge(&mut tally.payers, partial.payers);
-            if model.time.has_stats() {
-                merge(&mut tally.processes, partial.processes);
-                merge(&mut tally.carriers, partial.carriers);
-            }
+        }
+        let charges = partials.iter().flat_map(|it| it.charges.iter().zip(&it.sums));
+        let mut tally = Self {
+            charges: summed(charges.map(|(&charge, sum)| (charge, sum.0))),
+            payers: tree(partials.iter_mut().flat_map(|it| it.payers.drain())),
+            ..Self::default()
+        };
+        if model.time.has_stats() {
+            tally.processes = tree(partials.iter_mut().flat_map(|it| it.processes.drain()));
+            tally.carriers = tree(partials.iter_mut().flat_map(|it| it.carriers.drain()));
         }
         Ok(tally)
     }

@@ -46,6 +46,13 @@ impl Report {
         bind(self.query.sql, &self.values)
     }
 
+    /// Plans all of its queries, which can be done while the recordings are being opened.
+    pub fn prepare(&self) {
+        let Query { sql, warnings, notes, .. } = self.query;
+        let queries = [sql].into_iter().chain(warnings).chain(notes);
+        sql::prepare(queries.flat_map(|sql| bind(sql, &self.values)));
+    }
+
     /// All rows for one recording.
     pub fn rows(&self, session: &Session) -> Result<Rows> {
         let rows = session.query(&self.sql()?);
@@ -71,12 +78,9 @@ impl Report {
     }
 
     fn sentences(&self, queries: &[&str], session: &Session) -> Result<Vec<String>> {
-        let queries =
-            queries.iter().map(|sql| bind(sql, &self.values)).collect::<Result<Vec<_>>>()?;
-        sql::prepare(queries.iter().map(String::as_str));
         let mut sentences = Vec::new();
         for sql in queries {
-            sentences.extend(session.query(&sql)?.sentences());
+            sentences.extend(session.query(&bind(sql, &self.values)?)?.sentences());
         }
         Ok(sentences)
     }

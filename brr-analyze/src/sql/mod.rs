@@ -128,10 +128,10 @@ impl Session {
     }
 }
 
-/// Plans some of our own queries now. Run in turn, the later ones would be planned only after the
-/// first had waited for the model. A fault in one is reported when it is run.
-pub fn prepare<'a>(queries: impl IntoIterator<Item = &'a str>) {
-    queries.into_iter().for_each(|sql| _ = prepared::Prepared::outline(sql));
+/// Plans some of our own queries ahead of their use, which needs no recording and no model. A fault
+/// in one is reported when it is run.
+pub fn prepare(queries: impl IntoIterator<Item = impl AsRef<str>>) {
+    queries.into_iter().for_each(|sql| _ = prepared::Prepared::make_first(sql.as_ref()));
 }
 
 /// On a usual recording, planning takes longer than running. So the optimizer leaves out the passes

@@ -12,16 +12,23 @@ use crate::code::helpers::is_named;
 
 pub struct Stacks {
     frames: Vec<Frame>,
-    /// That of each frame.
+    /// For each frame, its role and the position of its function.
     roles: Vec<Role>,
-    /// Where each stack's frames are, in order of their ids.
-    ranges: Vec<Range<usize>>,
+    frame_functions: Vec<usize>,
+    /// In order of the stacks' ids.
+    extents: Vec<Extent>,
     positions: FxHashMap<i64, usize>,
-    functions: FxHashMap<i64, (Function, Role)>,
+    /// The last stands in for any that the recording lacks.
+    functions: Vec<(Function, Role)>,
+    function_positions: FxHashMap<i64, usize>,
     /// By function and offset, the jump that ran last, where the instruction above did not.
     jumps: FxHashMap<(i64, i64), i64>,
-    /// Stands in for a function that the recording lacks.
-    unknown: (Function, Role),
+}
+
+/// Where a stack's frames are, and how many of them are in its context.
+struct Extent {
+    frames: Range<usize>,
+    context_len: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -30,69 +37,90 @@ pub struct Stack<'a> {
     /// Innermost first, and never empty.
     pub frames: &'a [Frame],
     all: &'a Stacks,
+    functions: &'a [usize],
     /// Those of the frames in the context.
     roles: &'a [Role],
 }
 
-/// That of each frame. A helper of the slow path is dispatch only where the entry itself called it.
-fn roles(frames: &[Frame], functions: &FxHashMap<i64, (Function, Role)>) -> Vec<Role> {
-    let named = |names| -> FxHashSet<i64> {
-        functions.iter().filter(|it| is_named(&it.1.0.name, names)).map(|it| *it.0).collect()
-    };
-    let (helpers, entries) = (named(DETOUR_HELPERS), named(&["do_syscall_64"]));
-    let role_of = |(index, frame): (usize, &Frame)| {
-        let caller = frames.get(index + 1).filter(|next| next.stack_id == frame.stack_id);
-        let is_elsewhere = helpers.contains(&frame.function_id)
-            && !caller.is_some_and(|caller| entries.contains(&caller.function_id));
-        functions.get(&frame.function_id).filter(|_| !is_elsewhere).map_or(Role::Other, |it| it.1)
-    };
-    frames.iter().enumerate().map(role_of).collect()
+/// Gives the role at a depth of a stack, which is the positions of its functions. A helper of the slow
+/// path is dispatch only where the entry itself called it.
+fn roles_of(functions: &[(Function, Role)]) -> impl Fn(&[usize], usize) -> Role {
+    let named = |names| Vec::from_iter(functions.iter().map(|it| is_named(&it.0.name, names)));
+    let (is_helper, is_entry) = (named(DETOUR_HELPERS), named(&["do_syscall_64"]));
+    move |stack, depth| {
+        let is_from_entry = stack.get(depth + 1).is_some_and(|&caller| is_entry[caller]);
+        if is_helper[stack[depth]] && !is_from_entry {
+            Role::Other
+        } else {
+            functions[stack[depth]].1
+        }
+    }
 }
 
 impl Stacks {
     pub(super) fn new(recording: &Recording) -> Result<Self> {
         let mut frames = recording.rows::<Frame>()?;
         frames.sort_by_key(|frame| (frame.stack_id, frame.depth));
-        let with_role = |function: Function| {
-            let role = if function.prog_id.is_some() { Role::Other } else { role(&function.name) };
-            (function.function_id, (function, role))
-        };
-        let unknown =
-            Function { name: "[unknown]".into(), kind: "unknown".into(), ..Function::default() };
-        let functions: FxHashMap<_, _> = recording.rows()?.into_iter().map(with_role).collect();
         let leaves: FxHashSet<_> =
             frames.iter().filter(|f| f.depth == 0).map(|f| f.function_id).collect();
         let jumps = crate::code::jumps(recording, |id| leaves.contains(&id))?.into_iter();
         let jumps = jumps.map(|j| ((j.function_id, j.target_offset), j.byte_offset)).collect();
-        let roles = roles(&frames, &functions);
-        let (mut ranges, mut positions) = (Vec::<Range<usize>>::new(), FxHashMap::default());
+
+        let with_role = |function: Function| {
+            let role = if function.prog_id.is_some() { Role::Other } else { role(&function.name) };
+            (function, role)
+        };
+        let mut functions = Vec::from_iter(recording.rows()?.into_iter().map(with_role));
+        let function_positions: FxHashMap<_, _> =
+            functions.iter().map(|it| it.0.function_id).zip(0..).collect();
+        let position = |frame: &Frame| function_positions.get(&frame.function_id).copied();
+        let frame_functions =
+            Vec::from_iter(frames.iter().map(|it| position(it).unwrap_or(functions.len())));
+        let unknown =
+            Function { name: "[unknown]".into(), kind: "unknown".into(), ..Function::default() };
+        functions.push((unknown, Role::Other));
+
+        let (mut roles, mut extents) = (Vec::with_capacity(frames.len()), Vec::new());
+        let (mut positions, role_at) = (FxHashMap::default(), roles_of(&functions));
         for stack in frames.chunk_by(|a, b| a.stack_id == b.stack_id) {
-            let start = ranges.last().map_or(0, |range| range.end);
-            positions.insert(stack[0].stack_id, ranges.len());
-            ranges.push(start..start + stack.len());
+            let range = roles.len()..roles.len() + stack.len();
+            let own = &frame_functions[range.clone()];
+            roles.extend((0..own.len()).map(|depth| role_at(own, depth)));
+            let interrupt = roles[range.clone()].iter().position(|&role| role == Role::Interrupt);
+            positions.insert(stack[0].stack_id, extents.len());
+            extents.push(Extent { frames: range, context_len: interrupt.unwrap_or(stack.len()) });
         }
-        let unknown = (unknown, Role::Other);
-        Ok(Self { frames, roles, ranges, positions, functions, jumps, unknown })
+        drop(role_at);
+        Ok(Self {
+            frames,
+            roles,
+            frame_functions,
+            extents,
+            positions,
+            functions,
+            function_positions,
+            jumps,
+        })
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Stack<'_>> {
-        self.ranges.iter().map(|range| self.stack(range))
+        self.extents.iter().map(|extent| self.stack(extent))
     }
 
     pub fn get(&self, stack_id: i64) -> Option<Stack<'_>> {
-        Some(self.stack(&self.ranges[*self.positions.get(&stack_id)?]))
+        Some(self.stack(&self.extents[*self.positions.get(&stack_id)?]))
     }
 
-    fn stack(&self, range: &Range<usize>) -> Stack<'_> {
-        let (frames, roles) = (&self.frames[range.clone()], &self.roles[range.clone()]);
-        let interrupt = roles.iter().position(|&role| role == Role::Interrupt);
-        let roles = &roles[..interrupt.unwrap_or(roles.len())];
-        Stack { id: frames[0].stack_id, frames, all: self, roles }
+    fn stack(&self, Extent { frames: range, context_len }: &Extent) -> Stack<'_> {
+        let (frames, functions) =
+            (&self.frames[range.clone()], &self.frame_functions[range.clone()]);
+        let roles = &self.roles[range.start..][..*context_len];
+        Stack { id: frames[0].stack_id, frames, all: self, functions, roles }
     }
 
     /// The kernel's functions that dispatch programs.
     pub(super) fn dispatching(&self) -> impl Iterator<Item = &Function> {
-        let all = self.functions.values();
+        let all = self.functions.iter();
         all.filter(|entry| matches!(entry.1, Role::Dispatch(_))).map(|entry| &entry.0)
     }
 
@@ -106,7 +134,8 @@ impl Stacks {
     }
 
     fn entry(&self, function_id: i64) -> &(Function, Role) {
-        self.functions.get(&function_id).unwrap_or(&self.unknown)
+        let position = self.function_positions.get(&function_id).copied();
+        &self.functions[position.unwrap_or(self.functions.len() - 1)]
     }
 }
 
@@ -118,7 +147,7 @@ impl<'a> Stack<'a> {
     }
 
     pub fn function(self, depth: usize) -> &'a Function {
-        self.all.function(self.frames[depth].function_id)
+        &self.all.functions[self.functions[depth]].0
     }
 
     /// `Other` beyond the context.

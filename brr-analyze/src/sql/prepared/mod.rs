@@ -22,12 +22,19 @@ use super::streamed::Streamed;
 use super::tables::Tables;
 use super::{batches_of, catalog, functions, statements, wait};
 use crate::model::Batches;
+use crate::parallel::Once;
 
 /// The terminal interface fills values into its queries, so there is no end to new ones.
 const MOST_QUERIES: usize = 256;
 
-/// The plans that nobody is using, by their SQL.
-static IDLE: LazyLock<Mutex<FxHashMap<String, Vec<Prepared>>>> = LazyLock::new(Mutex::default);
+/// The plans of one query.
+#[derive(Default)]
+struct Plans {
+    /// A thread that wants a plan while the first is being made waits for that one.
+    first: Once<()>,
+    /// Those that nobody is using.
+    idle: Mutex<Vec<Prepared>>,
+}
 
 type Slot = Arc<Mutex<Option<Arc<Tables>>>>;
 
@@ -45,10 +52,28 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+impl Plans {
+    fn of(sql: &str) -> Arc<Self> {
+        static ALL: LazyLock<Mutex<FxHashMap<String, Arc<Plans>>>> = LazyLock::new(Mutex::default);
+        let mut all = lock(&ALL);
+        if all.len() >= MOST_QUERIES && !all.contains_key(sql) {
+            all.clear();
+        }
+        all.entry(sql.into()).or_default().clone()
+    }
+}
+
 impl Prepared {
+    /// Makes the query's first plan, unless there has been one.
+    pub fn make_first(sql: &str) -> Result<()> {
+        let plans = Plans::of(sql);
+        plans.first.get(|| Self::new(sql).map(|first| lock(&plans.idle).push(first))).copied()
+    }
+
     /// An idle plan of the query, or else a new one.
     pub fn take(sql: &str) -> Result<Self> {
-        let idle = lock(&IDLE).get_mut(sql).and_then(Vec::pop);
+        Self::make_first(sql)?;
+        let idle = lock(&Plans::of(sql).idle).pop();
         idle.map_or_else(|| Self::new(sql), Ok)
     }
 
@@ -108,12 +133,8 @@ impl Prepared {
 
     pub fn put_back(self) {
         *lock(&self.slot) = None;
-        let mut idle = lock(&IDLE);
-        if idle.len() >= MOST_QUERIES && !idle.contains_key(&self.sql) {
-            idle.clear();
-        }
         if self.is_reusable {
-            idle.entry(self.sql.clone()).or_default().push(self);
+            lock(&Plans::of(&self.sql).idle).push(self);
         }
     }
 }
