@@ -16,6 +16,7 @@ use parquet::errors::{ParquetError, Result};
 use parquet::file::properties::WriterPropertiesPtr;
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
+use zstd::bulk::Compressor;
 
 use super::cells::{Cells, Values};
 
@@ -99,9 +100,9 @@ impl PageWriter for Pages {
 }
 
 fn compress(page: &[u8]) -> Result<Bytes> {
-    thread_local!(static ZSTD: RefCell<zstd::bulk::Compressor<'static>> = RefCell::default());
-    ZSTD.with_borrow_mut(|zstd| {
-        zstd.set_compression_level(LEVEL)?;
-        Ok(zstd.compress(page)?.into())
-    })
+    thread_local! {
+        static ZSTD: RefCell<Compressor<'static>> =
+            Compressor::new(LEVEL).expect("zstd has this level").into();
+    }
+    Ok(ZSTD.with_borrow_mut(|zstd| zstd.compress(page))?.into())
 }

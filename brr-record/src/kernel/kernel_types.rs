@@ -16,7 +16,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::fs::{MemfdFlags, memfd_create};
 
 /// The objects that it serves. They must not ask for the id of a type, which is another here.
-const OBJECTS: [&[u8]; 3] = [brr_bpf::MAPS, brr_bpf::SOCKETS, brr_bpf::TEST_RUNS];
+pub const OBJECTS: [&[u8]; 3] = [brr_bpf::MAPS, brr_bpf::SOCKETS, brr_bpf::TEST_RUNS];
 
 /// A path at which this process can read the file.
 pub fn path() -> Result<String> {

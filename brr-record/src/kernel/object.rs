@@ -43,15 +43,17 @@ plain!(spans::config, spans::control, spans::site, spans::frame, spans::frame_ke
 plain!(spans::row, spans::key_row, spans::set, spans::brr_counts, spans::brr_prices);
 plain!(sections::brr_control, sections::brr_section, sections::brr_half, sections::brr_prices);
 
+/// An object that [`kernel_types`] serves loads sooner, unless a security policy forbids files in memory.
 pub fn open(elf: &[u8]) -> Result<OpenObject> {
-    logged(|| ObjectBuilder::default().name("brr")?.open_memory(elf))
-}
-
-/// Opens one of the objects that [`kernel_types`] serves, which then loads sooner.
-pub fn open_standing(elf: &[u8]) -> Result<OpenObject> {
-    // A security policy may forbid files in memory.
-    let Ok(types) = logged(|| Ok(kernel_types::path()))? else { return open(elf) };
-    logged(|| ObjectBuilder::default().name("brr")?.btf_custom_path(types)?.open_memory(elf))
+    logged(|| {
+        let mut builder = ObjectBuilder::default();
+        if kernel_types::OBJECTS.contains(&elf)
+            && let Ok(types) = kernel_types::path()
+        {
+            builder.btf_custom_path(types)?;
+        }
+        builder.name("brr")?.open_memory(elf)
+    })
 }
 
 /// Has a program loaded with its object. None is by default.

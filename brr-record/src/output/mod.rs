@@ -48,6 +48,8 @@ pub enum Then {
 struct Progress {
     /// Jobs sent and not yet done.
     jobs: AtomicU64,
+    /// Whether the session is to be woken when the job under way is done.
+    is_awaited: AtomicBool,
     ended: AtomicBool,
     /// When the system call that is writing or syncing began; 0 outside one.
     writing_since_ns: AtomicI64,
@@ -90,9 +92,14 @@ impl Output {
         Ok(output)
     }
 
-    /// Whether a job is still being written. The session is woken when it is done.
+    /// Whether a job is still being written. If so, the session is woken when it is done.
     pub fn is_busy(&self) -> bool {
-        self.progress.jobs.load(SeqCst) > 0 && !self.has_ended()
+        let has_job = || self.progress.jobs.load(SeqCst) > 0 && !self.has_ended();
+        has_job() && {
+            self.progress.is_awaited.store(true, SeqCst);
+            // The job may have ended too soon to see that.
+            has_job()
+        }
     }
 
     /// Whether a job is waiting behind another.

@@ -102,7 +102,9 @@ impl Scribe {
             }
             self.progress.file_bytes.store(writer.bytes_written(), Relaxed);
             self.progress.jobs.fetch_sub(1, SeqCst);
-            self.session.wake();
+            if self.progress.is_awaited.swap(false, SeqCst) {
+                self.session.wake();
+            }
         }
         Ok(())
     }

@@ -68,7 +68,7 @@ impl Sockets {
 }
 
 fn load() -> Result<Link> {
-    let object = object::load(object::open_standing(brr_bpf::SOCKETS)?)?;
+    let object = object::load(object::open(brr_bpf::SOCKETS)?)?;
     let program = object::program(&object, "brr_sockets")?;
     object::logged(|| program.attach())
 }

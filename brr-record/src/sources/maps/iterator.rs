@@ -46,7 +46,7 @@ impl MapIterator {
     /// Without `addresses`, every range starts at 0, and no address leaves the kernel.
     pub fn load(addresses: bool) -> Result<Self> {
         let name = if addresses { "brr_maps" } else { "brr_map_counts" };
-        let mut open = object::open_standing(brr_bpf::MAPS)?;
+        let mut open = object::open(brr_bpf::MAPS)?;
         object::choose(&mut open, name)?;
         let loaded = object::load(open)?;
         let program = object::program(&loaded, name)?;

@@ -48,7 +48,7 @@ struct Probe {
 
 impl Probe {
     fn load() -> Result<Self> {
-        let mut open = object::open_standing(brr_bpf::TEST_RUNS)?;
+        let mut open = object::open(brr_bpf::TEST_RUNS)?;
         if let Some(inode) = support::pid_namespace() {
             let device = std::fs::metadata("/proc/self/ns/pid")?.dev();
             let mut constants = open.maps_mut().find(|map| map.name() == "brr.rodata");
