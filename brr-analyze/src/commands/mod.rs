@@ -58,7 +58,7 @@ fn command() -> Command {
     let mut subcommands: Vec<_> = written().map(|entry| (entry.command)()).collect();
     for query in brr_queries::folder("reports").filter(|query| !query.hidden) {
         if subcommands.iter().all(|command| command.get_name() != query.name) {
-            subcommands.push(report::command(query));
+            subcommands.push(report::deferred(query));
         }
     }
     subcommands.sort_by(|a, b| a.get_name().cmp(b.get_name()));
@@ -104,6 +104,7 @@ mod tests {
     #[test]
     fn every_command_and_argument_says_what_it_is() {
         let mut commands = vec![super::command()];
+        commands[0].build();
         while let Some(command) = commands.pop() {
             let name = command.get_name();
             assert!(command.get_about().is_some(), "{name}");

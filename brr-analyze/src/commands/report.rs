@@ -15,8 +15,24 @@ use crate::reports::{Report, labelled};
 use crate::sql::{Rows, Session, Value, parse_value};
 
 pub fn command(query: &'static Query) -> Command {
+    completed(Command::new(query.name), query)
+}
+
+/// The same, but it gets its arguments and its long help only if it is used.
+pub fn deferred(query: &'static Query) -> Command {
+    Command::new(query.name).about(about(query)).defer(|command| {
+        let query = brr_queries::named("reports", command.get_name());
+        completed(command, query.expect("it is named after a report"))
+    })
+}
+
+fn about(query: &'static Query) -> &'static str {
+    query.summary().trim_end_matches('.')
+}
+
+fn completed(command: Command, query: &'static Query) -> Command {
     let sql = Arg::new("sql").long("sql").action(ArgAction::SetTrue);
-    documented(Output::augment_args(Inputs::augment_args(Command::new(query.name))), query)
+    documented(Output::augment_args(Inputs::augment_args(command)), query)
         .args(flags(query))
         .arg(sql.help("Print the report's SQL, which the sql command can run, and exit"))
         .mut_arg("files", |files| files.required(false).required_unless_present("sql"))
@@ -27,7 +43,7 @@ pub fn documented(command: Command, query: &'static Query) -> Command {
     let columns =
         query.columns.iter().map(|column| (column.name.as_str(), column.meaning.as_str()));
     command
-        .about(query.summary().trim_end_matches('.'))
+        .about(about(query))
         .long_about(&query.description)
         .after_long_help(format!("Columns:\n{}", render::definitions(columns)))
 }

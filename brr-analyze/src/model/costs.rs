@@ -7,6 +7,10 @@ use super::maps::pointed;
 use super::pricing::{Charge, Part};
 use super::tally::Sum;
 use super::{CLASSIC_AGENT, Derived, Model, commands, derived};
+use crate::parallel;
+
+/// Fewer are not worth a thread.
+const ROWS_PER_THREAD: usize = 2048;
 
 derived! {
     /// All CPU time, with one row for each distinct stack and whoever pays for it. Every report of
@@ -112,10 +116,14 @@ impl Cost {
     /// In the order of the ledger.
     pub(super) fn all(model: &Model) -> Result<Vec<Self>> {
         let charges = &model.ledger()?.charges;
-        let mut costs = Vec::with_capacity(charges.len());
-        for ((charge, sum), cost_id) in charges.iter().zip(0..) {
-            costs.push(Self::new(model, cost_id, charge, sum)?);
-        }
+        let mut costs = vec![Self::default(); charges.len()];
+        let share = charges.len().div_ceil(parallel::cores()).max(ROWS_PER_THREAD);
+        parallel::each(costs.chunks_mut(share).zip((0..).step_by(share)), |(costs, first)| {
+            for (cost, at) in costs.iter_mut().zip(first..) {
+                *cost = Self::new(model, at as i64, &charges[at].0, &charges[at].1)?;
+            }
+            Ok(())
+        })?;
         pointed::infer(&mut costs);
         Ok(costs)
     }

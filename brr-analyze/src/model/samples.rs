@@ -7,7 +7,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_array::{Array, BooleanArray, Int64Array, RecordBatch};
 use brr_format::Row;
-use brr_format::tables::{Sample, SampleCount};
+use brr_format::tables::{Frame, Sample, SampleCount};
 
 use super::Model;
 use super::gather::{Gatherer, Memo};
@@ -162,8 +162,8 @@ impl Model {
         add: impl Fn(&mut T, &Samples, &mut Memo) + Sync,
     ) -> Result<Vec<T>> {
         let (kept, of) = (self.stored(Sample::TABLE).with_columns(columns)?, self.readers());
-        // A sample takes a few bytes, and there are several for each stack.
-        let stacks = self.stored_bytes(Sample::TABLE) / 8;
+        // The frames of a stack take ten or twenty bytes.
+        let stacks = self.stored_bytes(Frame::TABLE) / 8;
         let mut states = parallel::each(0..of, |index| {
             let mut state = T::default();
             let pass_on = |samples: &Samples, memo: &mut Memo| add(&mut state, samples, memo);

@@ -56,7 +56,7 @@ impl Recording {
             return ledger::assemble(folder::entries(path)?);
         }
         let file = File::open(path)?;
-        match spill::map_if_large(&file)? {
+        match spill::whole(&file)? {
             Some(bytes) => Self::from_bytes(bytes),
             None => Self::from_reader(file),
         }

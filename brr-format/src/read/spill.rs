@@ -11,6 +11,17 @@ use crate::Error;
 
 const HEAP_BYTES: u64 = 16 * MIB;
 
+/// A file's bytes, in a buffer that need not grow. `None` where that takes a [`Spill`], as for a pipe.
+pub(super) fn whole(file: &File) -> io::Result<Option<Bytes>> {
+    let metadata = file.metadata()?;
+    if !metadata.is_file() || !(1..=HEAP_BYTES).contains(&metadata.len()) {
+        return map_if_large(file);
+    }
+    let mut bytes = Vec::with_capacity(metadata.len() as usize);
+    file.take(metadata.len()).read_to_end(&mut bytes)?;
+    Ok(Some(bytes.into()))
+}
+
 /// `None` for a small file, a pipe, or a file system that cannot map.
 pub(super) fn map_if_large(file: &File) -> io::Result<Option<Bytes>> {
     let metadata = file.metadata()?;
