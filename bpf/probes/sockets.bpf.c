@@ -8,14 +8,6 @@ enum { S_IFMT = 0170000, S_IFSOCK = 0140000 };
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
-struct bpf_prog_aux {
-    __u32 id;
-};
-
-struct bpf_prog {
-    struct bpf_prog_aux *aux;
-};
-
 struct sk_filter {
     struct bpf_prog *prog;
 };

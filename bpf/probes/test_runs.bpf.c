@@ -11,14 +11,6 @@ enum { PROG_FD_AT = 0, REPEAT_AT = 32, DURATION_AT = 36 };
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
-struct bpf_prog_aux {
-    __u32 id;
-};
-
-struct bpf_prog {
-    struct bpf_prog_aux *aux;
-};
-
 struct file {
     void *private_data;
 };
