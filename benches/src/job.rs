@@ -99,6 +99,23 @@ impl Job {
         Ok(())
     }
 
+    /// The size of its perf rings, as far as the kernel leaves that out of its resident memory.
+    pub fn uncounted_rings_mb(&self) -> Result<f64> {
+        let pid = self.pid.context("it has ended")?;
+        let (mut is_ring, mut kilobytes) = (false, 0);
+        for line in std::fs::read_to_string(format!("/proc/{pid}/smaps"))?.lines() {
+            match *Vec::from_iter(line.split_whitespace()) {
+                ["Size:", size, "kB"] if is_ring => kilobytes += size.parse::<u32>()?,
+                ["Rss:", size, "kB"] if is_ring => kilobytes -= size.parse::<u32>()?,
+                [range, .., name] if range.contains('-') => {
+                    is_ring = name.ends_with("[perf_event]")
+                }
+                _ => {}
+            }
+        }
+        Ok(f64::from(kilobytes) * 1024.0 / 1e6)
+    }
+
     /// Waits for the next line that has this text.
     pub fn until(&mut self, text: &str) -> Result<String> {
         loop {

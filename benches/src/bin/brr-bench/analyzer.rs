@@ -23,15 +23,17 @@ pub fn lines(folder: &Folder) -> Result<Vec<Figure>> {
     inputs::fast(folder)?;
     let info = folder.report(&["info", "fast.brr"])?;
     let rounds = rounds(15, || {
-        // Each runs twice in a row, so that neither is timed in the memory that the other left.
-        let second = |line| Job::run(folder, line).and_then(|_| Job::run(folder, line));
-        let theirs = second("perf report --stdio -i perf.data")?;
-        let ours = second("brr-analyze lines fast.brr")?;
-        Ok([ours.wall_s, theirs.wall_s, analyze(folder, "--version")?.wall_s])
+        // Each runs twice in a row. A virtual machine may have given its free memory back to its host,
+        // and the first run waits for that.
+        let twice = |line| rounds(2, || Ok(Job::run(folder, line)?.wall_s));
+        let theirs = twice("perf report --stdio -i perf.data")?;
+        let ours = twice("brr-analyze lines fast.brr")?;
+        Ok([ours[1], theirs[1], analyze(folder, "--version")?.wall_s, ours[0]])
     })?;
     Ok(vec![
         Figure::new("samples", "", &info, |info| info.float("samples")),
         Figure::new("lines", "ms", &rounds, |r| r[0] * 1e3),
+        Figure::new("its first run", "ms", &rounds, |r| r[3] * 1e3),
         Figure::new("only to start", "ms", &rounds, |r| r[2] * 1e3),
         Figure::new("perf report", "ms", &rounds, |r| r[1] * 1e3),
         Figure::new("faster by", "times", &rounds, |r| r[1] / r[0]).at_least(50.0),

@@ -1,5 +1,7 @@
 //! What recording costs, beside `perf record`.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use brr_tests::Folder;
 
@@ -23,6 +25,7 @@ struct Fast {
     ours: Usage,
     theirs: Usage,
     sizes: [f64; 2],
+    rings_mb: [f64; 2],
     /// With `--stats off`, since perf counts no runs either.
     uncounted: Usage,
     /// A recording that ends at once, which is the floor of both CPU time and memory.
@@ -33,13 +36,23 @@ struct Fast {
     switching_s: f64,
 }
 
+/// Runs a recording of some seconds, and also gives the rings that its peak memory leaves out.
+fn with_rings(folder: &Folder, line: &str) -> Result<(Usage, f64)> {
+    let job = Job::start(folder, line)?;
+    std::thread::sleep(Duration::from_secs(2));
+    let rings_mb = job.uncounted_rings_mb()?;
+    Ok((job.finish()?, rings_mb))
+}
+
 pub fn fast(folder: &Folder) -> Result<Vec<Figure>> {
     let _load = busy_host(folder)?;
     // perf copies the binaries that it saw into a cache, once.
     Job::run(folder, &format!("{PERF} -- sleep 1"))?;
     let rounds = rounds(5, || {
-        let ours = Job::run(folder, &format!("brr-record --force -o a.brr {FAST} -d 10s"))?;
-        let theirs = Job::run(folder, &format!("{PERF} -F 9973 -- sleep 10"))?;
+        let (ours, our_rings_mb) =
+            with_rings(folder, &format!("brr-record --force -o a.brr {FAST} -d 10s"))?;
+        let (theirs, their_rings_mb) = with_rings(folder, &format!("{PERF} -F 9973 -- sleep 10"))?;
+        let rings_mb = [our_rings_mb, their_rings_mb];
         let samples = folder.report(&["info", "a.brr"])?.one().float("samples");
         let sizes = [
             bytes(folder, "a.brr")? / samples,
@@ -50,7 +63,7 @@ pub fn fast(folder: &Folder) -> Result<Vec<Figure>> {
         let (uncounted, bare) = (again("-d 10s --stats off")?, again("-d 10ms")?);
         let their_bare = Job::run(folder, &format!("{PERF} -F 9973 -- sleep 0.01"))?;
         let switching_s = switching::cpu_s()?;
-        Ok(Fast { ours, theirs, sizes, uncounted, bare, their_bare, switching_s })
+        Ok(Fast { ours, theirs, sizes, rings_mb, uncounted, bare, their_bare, switching_s })
     })?;
     let figure = |name, unit, value: fn(&Fast) -> f64| Figure::new(name, unit, &rounds, value);
     Ok(vec![
@@ -69,6 +82,11 @@ pub fn fast(folder: &Folder) -> Result<Vec<Figure>> {
         figure("only to start and stop", "%", |r| 100.0 * r.bare.peak_mb / r.theirs.peak_mb),
         figure("perf's own memory for the samples", "%", |r| {
             100.0 * (1.0 - r.their_bare.peak_mb / r.theirs.peak_mb)
+        }),
+        figure("rings beyond that, brr", "MB", |r| r.rings_mb[0]),
+        figure("rings beyond that, perf", "MB", |r| r.rings_mb[1]),
+        figure("brr's share with the rings", "%", |r| {
+            100.0 * (r.ours.peak_mb + r.rings_mb[0]) / (r.theirs.peak_mb + r.rings_mb[1])
         }),
         figure("size of a sample, brr", "bytes", |r| r.sizes[0]),
         figure("size of a sample, perf", "bytes", |r| r.sizes[1]),
