@@ -128,6 +128,19 @@ impl Job {
         }
     }
 
+    /// The CPU time so far of all of its threads.
+    pub fn cpu_s(&self) -> Result<f64> {
+        let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+        let pid = self.pid.context("it has ended")?;
+        // SAFETY: each call fills in the value that it is given.
+        let has_read = unsafe {
+            libc::clock_getcpuclockid(pid, &mut clock) == 0
+                && libc::clock_gettime(clock, &mut time) == 0
+        };
+        ensure!(has_read, "cannot read the CPU time of `{}`", self.line);
+        Ok(time.tv_sec as f64 + time.tv_nsec as f64 / 1e9)
+    }
+
     pub fn elapsed_s(&self) -> f64 {
         self.started.elapsed().as_secs_f64()
     }

@@ -1,5 +1,7 @@
 //! What recording does to the work that it records, and how well it counts that work.
 
+use std::thread::available_parallelism;
+
 use anyhow::Result;
 use brr_tests::Folder;
 
@@ -16,7 +18,6 @@ fn turns<const TOOLS: usize>(
     load: &mut Job,
     measure: fn(&mut Job) -> Result<f64>,
     tools: [Tool; TOOLS],
-    after_each: &mut dyn FnMut() -> Result<()>,
 ) -> Result<Vec<[f64; TOOLS]>> {
     let mut before = measure(load)?;
     rounds(count, || {
@@ -27,7 +28,6 @@ fn turns<const TOOLS: usize>(
             load.round()?;
             let with = measure(load)?;
             tool.stop()?;
-            after_each()?;
             let after = measure(load)?;
             let without = f64::midpoint(std::mem::replace(&mut before, after), after);
             *result = 100.0 * (with / without - 1.0);
@@ -50,11 +50,10 @@ pub fn slowdown(folder: &Folder) -> Result<Vec<Figure>> {
     let mut nat = Job::workload(folder, "delays xdp_nat -d 250ms --wait")?;
     let perf = || armed(folder, &format!("{PERF} -F 997"), "sleep 60");
     let tools: [Tool; _] = [&|| recorder(""), &|| recorder("--stats off"), &perf];
-    let lost = turns(21, &mut nat, stretch, tools, &mut || Ok(()))?;
+    let lost = turns(21, &mut nat, stretch, tools)?;
     // This slows every run alike, which only the plain time of a run shows.
     let mut nat = Job::workload(folder, "run xdp_nat -d 250ms --wait")?;
-    let always =
-        turns(9, &mut nat, Job::round_ns, [&|| recorder("--stats always")], &mut || Ok(()))?;
+    let always = turns(9, &mut nat, Job::round_ns, [&|| recorder("--stats always")])?;
     Ok(vec![
         Figure::new("brr at its defaults", "%", &lost, |r| r[0]).at_most(1.0),
         Figure::new("without run counts", "%", &lost, |r| r[1]),
@@ -64,31 +63,51 @@ pub fn slowdown(folder: &Folder) -> Result<Vec<Figure>> {
     ])
 }
 
+/// For each second of a recording, what the load loses and what the recorder's own CPU time is, in
+/// percent of all CPUs.
+fn overheads(
+    folder: &Folder,
+    load: &mut Job,
+    flags: &str,
+    seconds: usize,
+) -> Result<Vec<[f64; 2]>> {
+    let quiet = |load: &mut Job| anyhow::Ok(mean(rounds(3, || stretch(load))?.into_iter()));
+    let before = quiet(load)?;
+    let recorder = Job::recorder(folder, &format!("-o a.brr --budget 1 {flags}"))?;
+    // The recorder finds the load, and finishes its first survey.
+    load.round()?;
+    let with = rounds(seconds, || {
+        let (cpu_s, wall_s) = (recorder.cpu_s()?, recorder.elapsed_s());
+        let stretch = stretch(load)?;
+        Ok((stretch, (recorder.cpu_s()? - cpu_s) / (recorder.elapsed_s() - wall_s)))
+    })?;
+    recorder.stop()?;
+    let (without, cpus) = (before.midpoint(quiet(load)?), available_parallelism()?.get() as f64);
+    Ok(with.iter().map(|it| [100.0 * (it.0 / without - 1.0), 100.0 * it.1 / cpus]).collect())
+}
+
+fn mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
+    let count = values.len() as f64;
+    values.sum::<f64>() / count
+}
+
 /// NAT runs flat out on every CPU. The overhead is what it loses, and the recorder's own CPU time.
 pub fn budget(folder: &Folder) -> Result<Vec<Figure>> {
-    let cpus = std::thread::available_parallelism()?.get();
+    let cpus = available_parallelism()?.get();
     let mut nat =
         Job::workload(folder, &format!("delays xdp_nat --threads {cpus} -d 250ms --wait"))?;
-    let (mut own, mut frequencies) = (Vec::new(), Vec::new());
-    let mut note_own = || {
-        // The first interval has the cost of starting in it.
-        let query = "select 100.0 * sum(cpu_ns) / sum(end_ns - start_ns) as pct, \
-            min(frequency_hz) as hz from health join intervals using (interval_id) \
-            cross join events where health.interval_id > 0";
-        let row = folder.sql("a.brr", query)?.one();
-        own.push(row.float("pct") / cpus as f64);
-        frequencies.push(row.float("hz"));
-        Ok(())
-    };
-    let thrice = |nat: &mut Job| Ok(rounds(3, || stretch(nat))?.iter().sum::<f64>() / 3.0);
-    let start = || Job::recorder(folder, "-o a.brr --budget 1");
-    let lost = turns(9, &mut nat, thrice, [&start], &mut note_own)?;
-    let both: Vec<_> = lost.into_iter().flatten().zip(own).collect();
+    let rounds = rounds(9, || {
+        Ok([overheads(folder, &mut nat, "", 30)?, overheads(folder, &mut nat, "-F 97", 10)?])
+    })?;
+    let part = |seconds: &[[f64; 2]], which: usize| mean(seconds.iter().map(|it| it[which]));
+    let total = |seconds: &[[f64; 2]]| part(seconds, 0) + part(seconds, 1);
     Ok(vec![
-        Figure::new("frequency", "Hz", &frequencies, |&hz| hz),
-        Figure::new("lost by the load", "%", &both, |r| r.0),
-        Figure::new("the recorder's own CPU, of all", "%", &both, |r| r.1),
-        Figure::new("overhead with --budget 1", "%", &both, |r| r.0 + r.1).within(0.5..=1.2),
+        Figure::new("overhead of 30 s", "%", &rounds, |r| total(&r[0])).within(0.5..=1.2),
+        Figure::new("of that, the recorder's own CPU", "%", &rounds, |r| part(&r[0], 1)),
+        Figure::new("overhead of the first 10 s", "%", &rounds, |r| total(&r[0][..10]))
+            .within(0.5..=1.2),
+        Figure::new("the same at the lowest frequency", "%", &rounds, |r| total(&r[1])),
+        Figure::new("overhead of the first 3 s", "%", &rounds, |r| total(&r[0][..3])),
     ])
 }
 
