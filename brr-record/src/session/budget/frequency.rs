@@ -14,6 +14,8 @@ const FIRST_PART: f64 = 0.55;
 /// they would stay below the second.
 const TOO_MUCH: f64 = 1.1;
 const ROOMY: f64 = 0.8;
+/// How many intervals in a row must have room: those of two flushes, at the defaults.
+const RISING_PATIENCE: i32 = 10;
 /// Losing more than this part of the samples lowers the frequency, as being over the budget does.
 const TOLERABLE_LOSS: f64 = 0.01;
 
@@ -104,7 +106,7 @@ impl Frequency {
                 };
                 (self.fitting, format!("{cause}, so the frequency was lowered; -F fixes it"))
             }
-            streak if streak == -10 * PATIENCE => {
+            streak if streak == -RISING_PATIENCE => {
                 (self.step - 1, "there is room in the budget to sample faster again".into())
             }
             _ => return None,

@@ -16,7 +16,7 @@ use crate::sources::programs::Churn;
 use crate::sources::samples::BpfSamples;
 use crate::sources::stats::Measured;
 
-/// How many intervals in a row it takes to change the frequency, or to warn.
+/// How many intervals in a row it takes to lower the frequency, or to warn.
 const PATIENCE: i32 = 3;
 /// From this many loads a second, following them is a cost to name.
 const CHURN_PER_SECOND: f64 = 20.0;

@@ -89,6 +89,24 @@ fn the_default_frequency_falls_until_it_fits() {
 }
 
 #[test]
+fn the_frequency_rises_a_step_every_ten_seconds_once_a_passing_cost_is_over() {
+    let mut budget = budget(0.01, StatsMode::Off, false, false);
+    let costly = Usage {
+        length_ns: SECOND,
+        cpus: 2,
+        samples: 2 * HIGHEST_HZ,
+        process_ns: 18 * MILLISECOND,
+        ..Usage::default()
+    };
+    (0..3).for_each(|_| _ = budget.review(&costly));
+    let after = |seconds| {
+        run(&mut budget, seconds, 0);
+        frequency_hz(&budget).unwrap()
+    };
+    assert_eq!([9, 1, 10, 60].map(after), [179, 251, 353, HIGHEST_HZ]);
+}
+
+#[test]
 fn sampling_begins_within_the_budget_and_stays_between_half_and_all_of_it() {
     for sample_ns in (5..50).map(|us| f64::from(us) * 1e3) {
         let prices = Prices { sample_ns, ..Prices::USUAL };
