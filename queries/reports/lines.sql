@@ -42,7 +42,7 @@ with sites as (
 ), lines as (
     select program, instance, function_instance, function, file, line, place,
         case when min(prog_id) = max(prog_id) then min(prog_id) end as prog_id,
-        first_value(col order by col_weight desc, col) as col,
+        first_value(col order by round(col_weight) desc, col) as col,
         case when part = 'unsampled' then '(time that samples cannot see)' else min(source) end as source,
         sum(cpu_pct) as cpu_pct, sum(cpu_ns) as cpu_ns, sum(weight) as weight, sum(samples) as samples,
         sum(self_samples) as self_samples, array_agg(distinct map) as maps,

@@ -99,7 +99,7 @@ impl<'a> Run<'a> {
             self.switch_stats()?;
             let closes_soon = self.windows.is_open()
                 && self.windows.next_switch_ns() - clock::now_ns() < WINDOW_QUIET_NS;
-            if closes_soon || self.output.is_busy() && self.is_backed_up() {
+            if closes_soon || self.is_backed_up() && self.output.is_busy() {
                 // Nothing is taken from the kernel, which counts what it drops. The interval just
                 // gets longer.
                 self.waiter.wait_until(self.windows.next_switch_ns().min(ending.deadline_ns));

@@ -61,20 +61,27 @@ impl Plans {
         }
         all.entry(sql.into()).or_default().clone()
     }
+
+    fn make_first(&self, sql: &str) -> Result<()> {
+        self.first.get(|| Prepared::new(sql).map(|first| lock(&self.idle).push(first))).copied()
+    }
 }
 
 impl Prepared {
     /// Makes the query's first plan, unless there has been one.
     pub fn make_first(sql: &str) -> Result<()> {
-        let plans = Plans::of(sql);
-        plans.first.get(|| Self::new(sql).map(|first| lock(&plans.idle).push(first))).copied()
+        Plans::of(sql).make_first(sql)
     }
 
     /// An idle plan of the query, or else a new one.
     pub fn take(sql: &str) -> Result<Self> {
-        Self::make_first(sql)?;
-        let idle = lock(&Plans::of(sql).idle).pop();
-        idle.map_or_else(|| Self::new(sql), Ok)
+        let plans = Plans::of(sql);
+        let idle = || lock(&plans.idle).pop();
+        if let Some(plan) = idle() {
+            return Ok(plan);
+        }
+        plans.make_first(sql)?;
+        idle().map_or_else(|| Self::new(sql), Ok)
     }
 
     /// The columns of a query's result, and the tables that it reads.
