@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 use std::{hint, io};
 
-use perf_event::{Builder, Sampler};
+use perf_event::{Builder, SampleFlag, Sampler};
 use perf_event_open_sys::bindings as sys;
 
 use super::probe::Refusal;
@@ -22,10 +22,11 @@ fn builder(event: &Event, encoding: &Encoding) -> Builder<'static> {
     builder
 }
 
-fn sampler(event: &Event, encoding: &Encoding) -> io::Result<Sampler> {
+fn sampler(event: &Event, encoding: &Encoding, contents: SampleFlag) -> io::Result<Sampler> {
     // In cycles, or in nanoseconds.
     const PERIOD: u64 = 500_000;
-    builder(event, encoding).sample_period(PERIOD).build()?.sampled(1)
+    let mut builder = builder(event, encoding);
+    builder.sample(contents).exclude_callchain_user(true).sample_period(PERIOD).build()?.sampled(1)
 }
 
 /// The thread may have waited, or run on a core of another type.
@@ -63,7 +64,8 @@ fn miss_the_tlb() -> io::Result<()> {
 /// Spends cycles, and expects a sample: from a precision of 2, one that the kernel marks as exact.
 pub fn samples(cycles: &Event, encoding: &Encoding) -> io::Result<Option<Refusal>> {
     let precise = cycles.modifiers.precise;
-    let (mut sampler, start, mut inexact) = (sampler(cycles, encoding)?, Instant::now(), 0);
+    let (mut sampler, start, mut inexact) =
+        (sampler(cycles, encoding, SampleFlag::empty())?, Instant::now(), 0);
     loop {
         let running_ns = sampler.read_count_and_time()?.time_running;
         let sample = sampler.next_record().filter(|record| record.ty() == sys::PERF_RECORD_SAMPLE);
@@ -79,24 +81,36 @@ pub fn samples(cycles: &Event, encoding: &Encoding) -> io::Result<Option<Refusal
     }
 }
 
-/// For how long each of up to `count` samples holds this thread up, the shortest first.
-fn pauses_ns(event: &Event, encoding: &Encoding, count: usize) -> io::Result<Vec<i64>> {
-    let (mut sampler, start, mut pauses) = (sampler(event, encoding)?, Instant::now(), Vec::new());
+/// For how long each of up to `count` samples holds this thread up, the shortest first. In between, it
+/// does one `step` of work after another.
+fn pauses_ns(
+    mut sampler: Sampler,
+    count: usize,
+    step: fn(&mut Sampler) -> io::Result<()>,
+) -> io::Result<Vec<i64>> {
+    let (start, mut pauses, mut undisturbed) = (Instant::now(), Vec::new(), Duration::MAX);
     // A sample came after the last look that found none, and so after the time read before that.
     let (mut before_last_look, mut before_look) = (start, start);
     while pauses.len() < count && before_look - start < PATIENCE {
+        step(&mut sampler)?;
         let sampled = sampler.next_record().is_some();
         let now = Instant::now();
-        pauses.extend(sampled.then(|| (now - before_last_look).as_nanos() as i64));
+        if sampled {
+            pauses.push(now - before_last_look);
+        } else if before_last_look > start {
+            undisturbed = undisturbed.min(now - before_last_look);
+        }
         (before_last_look, before_look) = (before_look, now);
     }
     pauses.sort_unstable();
-    Ok(pauses)
+    // Where samples leave no time for anything else, the work is not worth taking off.
+    let own = |pause: &Duration| pause.checked_sub(undisturbed).unwrap_or(*pause).as_nanos() as i64;
+    Ok(pauses.iter().map(own).collect())
 }
 
 /// Whether each of a few samples holds this thread up for longer than `most_ns`.
 pub fn interrupts_exceed(cycles: &Event, encoding: &Encoding, most_ns: i64) -> io::Result<bool> {
-    let pauses = pauses_ns(cycles, encoding, SAMPLES)?;
+    let pauses = pauses_ns(sampler(cycles, encoding, SampleFlag::empty())?, SAMPLES, |_| Ok(()))?;
     Ok(pauses.len() == SAMPLES && pauses[0] > most_ns)
 }
 
@@ -108,7 +122,10 @@ pub fn sample_cost_ns(event: &Event) -> Option<i64> {
         return None;
     }
     let median = |encoding| {
-        let pauses = pauses_ns(event, encoding, COUNT).ok()?;
+        // Walking the kernel's stack is a large part of it, so the thread must be in the kernel.
+        let enter_kernel = |sampler: &mut Sampler| sampler.read().map(drop);
+        let sampler = sampler(event, encoding, SampleFlag::CALLCHAIN).ok()?;
+        let pauses = pauses_ns(sampler, COUNT, enter_kernel).ok()?;
         (pauses.len() >= SAMPLES).then(|| pauses[pauses.len() / 2])
     };
     event.encodings.iter().filter_map(median).max()

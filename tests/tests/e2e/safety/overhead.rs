@@ -21,6 +21,10 @@ round
 record a --budget 1
 for _ in $(seq 15); do round; done
 stop a
+record sampling --stats off -F 499
+round
+round
+stop sampling
 stop calls
 "#;
 
@@ -89,24 +93,39 @@ fn churn() -> Vec<Trial> {
         .trials()
 }
 
+/// The time of a call in each round.
+fn call_ns(run: &Run) -> Result<Vec<f64>> {
+    let rounds = run.workload("calls")?.rounds();
+    Ok(rounds.iter().map(|round| round.float("elapsed_ns") / round.float("count")).collect())
+}
+
 fn steady_load() -> Vec<Trial> {
     Scenario::new("safety::overhead", &[Kernel::Linux6_1], SCRIPT)
         .steady()
         .optimised()
         .check("is_between_half_and_1_2_percent", |run| {
-            let rounds = run.workload("calls")?.rounds();
-            let call_ns: Vec<_> = rounds
-                .iter()
-                .map(|round| round.float("elapsed_ns") / round.float("count"))
-                .collect();
+            let call_ns = call_ns(run)?;
             // By then the budget has settled. These rounds have the second flush in them.
             let overhead_pct = 100.0 * (f64::midpoint(call_ns[4], call_ns[5]) / call_ns[0] - 1.0);
             assert!((0.5..1.2).contains(&overhead_pct), "{overhead_pct}% from {call_ns:?}");
             Ok(())
         })
+        .check("prices_a_sample_at_what_it_costs_the_load", |run| {
+            let call_ns = call_ns(run)?;
+            let own = "select sum(cpu_ns) / cast(sum(end_ns - start_ns) as double) as share \
+                from health join intervals using (interval_id) where interval_id > 1";
+            let own = run.sql("sampling.brr", own)?.one().float("share");
+            let true_us = (1.0 - call_ns[0] / call_ns[17] - own) * 1e6 / 499.0;
+            let said = "select cast(split_part(reason, ' ', 4) as double) as us from adjustments \
+                where reason like 'one sample takes %'";
+            let priced_us = run.sql("a.brr", said)?.one().float("us");
+            println!("{priced_us} {true_us}");
+            assert!((0.75..1.25).contains(&(priced_us / true_us)), "{priced_us} µs for {true_us}");
+            Ok(())
+        })
         .check("leaves_runs_within_5_percent", |run| {
             let calls = run.workload("calls")?;
-            let truth: f64 = calls.rounds().iter().skip(1).map(|round| round.float("count")).sum();
+            let truth: f64 = calls.rounds()[1..16].iter().map(|round| round.float("count")).sum();
             let top = run.report(&["top", "a.brr"])?;
             for program in ["trace_syscall_enter", "trace_syscall_exit"] {
                 let row = top.find("prog_id", calls.prog_id(program));
