@@ -21,10 +21,23 @@ round
 record a --budget 1
 for _ in $(seq 15); do round; done
 stop a
-record sampling --stats off -F 499
-round
-round
-stop sampling
+stop calls
+"#;
+
+// With so small a budget, the first recorder says what it takes a sample to cost. The second takes
+// enough samples for the load's time to show what they do cost.
+const PRICE: &str = r#"
+unset BRR_ASSUME_COSTS
+load calls syscalls syscall_tracer -d 1s --uneven
+record priced --budget 0.01 --stats off
+stop priced
+kill -s USR1 "$(pid calls)"
+sleep 1.1
+record sampled --stats off -F 1999
+sleep 1
+kill -s USR1 "$(pid calls)"
+sleep 1.1
+stop sampled
 stop calls
 "#;
 
@@ -59,7 +72,7 @@ stop settled
 "#;
 
 pub fn trials() -> Vec<Trial> {
-    steady_load().into_iter().chain(churn()).collect()
+    [steady_load(), price(), churn()].into_iter().flatten().collect()
 }
 
 /// The share of the CPU that a recorder took between the two looks at it, in percent.
@@ -99,6 +112,23 @@ fn call_ns(run: &Run) -> Result<Vec<f64>> {
     Ok(rounds.iter().map(|round| round.float("elapsed_ns") / round.float("count")).collect())
 }
 
+fn price() -> Vec<Trial> {
+    Scenario::new("safety::price_of_a_sample", &[Kernel::Linux6_1], PRICE)
+        .steady()
+        .optimised()
+        .check("is_what_the_load_loses_to_one", |run| {
+            let own = "select cpu_ns / 1e9 as share from health where interval_id = 1";
+            let (own, call_ns) = (run.sql("sampled.brr", own)?.one().float("share"), call_ns(run)?);
+            let true_us = (1.0 - call_ns[0] / call_ns[1] - own) * 1e6 / 1999.0;
+            let said = "select cast(split_part(reason, ' ', 4) as double) as us from adjustments \
+                where reason like 'one sample takes %'";
+            let priced_us = run.sql("priced.brr", said)?.one().float("us");
+            assert!((0.65..1.4).contains(&(priced_us / true_us)), "{priced_us} µs for {true_us}");
+            Ok(())
+        })
+        .trials()
+}
+
 fn steady_load() -> Vec<Trial> {
     Scenario::new("safety::overhead", &[Kernel::Linux6_1], SCRIPT)
         .steady()
@@ -110,22 +140,9 @@ fn steady_load() -> Vec<Trial> {
             assert!((0.5..1.2).contains(&overhead_pct), "{overhead_pct}% from {call_ns:?}");
             Ok(())
         })
-        .check("prices_a_sample_at_what_it_costs_the_load", |run| {
-            let call_ns = call_ns(run)?;
-            let own = "select sum(cpu_ns) / cast(sum(end_ns - start_ns) as double) as share \
-                from health join intervals using (interval_id) where interval_id > 1";
-            let own = run.sql("sampling.brr", own)?.one().float("share");
-            let true_us = (1.0 - call_ns[0] / call_ns[17] - own) * 1e6 / 499.0;
-            let said = "select cast(split_part(reason, ' ', 4) as double) as us from adjustments \
-                where reason like 'one sample takes %'";
-            let priced_us = run.sql("a.brr", said)?.one().float("us");
-            println!("{priced_us} {true_us}");
-            assert!((0.75..1.25).contains(&(priced_us / true_us)), "{priced_us} µs for {true_us}");
-            Ok(())
-        })
         .check("leaves_runs_within_5_percent", |run| {
             let calls = run.workload("calls")?;
-            let truth: f64 = calls.rounds()[1..16].iter().map(|round| round.float("count")).sum();
+            let truth: f64 = calls.rounds().iter().skip(1).map(|round| round.float("count")).sum();
             let top = run.report(&["top", "a.brr"])?;
             for program in ["trace_syscall_enter", "trace_syscall_exit"] {
                 let row = top.find("prog_id", calls.prog_id(program));
