@@ -22,12 +22,13 @@ type Source = (i64, i64, Option<i64>);
 
 /// Samples that are yet to be passed on, and what holds for all of their stack and source.
 #[derive(Clone, Copy, Default)]
+#[repr(align(32))]
 struct Slot {
     stack_id: i64,
-    count: i64,
+    count: u32,
     period: i64,
     /// The number of their setting, from 1. An empty slot has 0.
-    setting: u32,
+    setting: u16,
     /// The number of their source, from 1.
     source: u32,
     memo: Memo,
@@ -41,10 +42,12 @@ pub struct Gatherer<S, F> {
     slots: Vec<Slot>,
     /// The slots that are not empty.
     used: Vec<usize>,
+    /// The samples since all slots were last empty, which a slot's count must be able to hold.
+    added: usize,
     /// A setting is all of a kind but its stack. These are the latest, and each has the number of its
     /// source.
     settings: Vec<(Kind, u32)>,
-    numbers: FxHashMap<Kind, u32>,
+    numbers: FxHashMap<Kind, u16>,
     sources: FxHashMap<Source, u32>,
 }
 
@@ -52,15 +55,19 @@ impl<S: Fn(&Kind) -> bool, F: FnMut(&Samples, &mut Memo)> Gatherer<S, F> {
     /// `stacks` is about how many there may be. `is_single` must go by the stack and the source alone.
     pub fn new(stacks: usize, is_single: S, pass_on: F) -> Self {
         let slots = vec![Slot::default(); stacks.min(MOST_SLOTS).next_power_of_two()];
-        let (used, settings, numbers, sources) = Default::default();
-        Self { is_single, pass_on, slots, used, settings, numbers, sources }
+        let (used, added, settings, numbers, sources) = Default::default();
+        Self { is_single, pass_on, slots, used, added, settings, numbers, sources }
     }
 
     pub fn add(&mut self, columns: &Columns) {
+        if self.added + columns.stacks.len() > u32::MAX as usize {
+            self.flush();
+        }
         let mask = self.slots.len() - 1;
         for run in columns.runs() {
             let kind = Kind { stack_id: None, ..columns.kind(run.start) };
             let setting = self.number(kind);
+            self.added += run.len();
             let (stacks, periods) = (&columns.stacks[run.clone()], &columns.periods[run.clone()]);
             for ((&stack_id, &period), row) in stacks.iter().zip(periods).zip(run) {
                 let at = stack_id as usize & mask;
@@ -84,11 +91,12 @@ impl<S: Fn(&Kind) -> bool, F: FnMut(&Samples, &mut Memo)> Gatherer<S, F> {
             self.empty(self.used[index]);
         }
         self.used.clear();
+        self.added = 0;
         self.settings.clear();
         self.numbers.clear();
     }
 
-    fn number(&mut self, kind: Kind) -> u32 {
+    fn number(&mut self, kind: Kind) -> u16 {
         let is_over = |(last, _): &(Kind, u32)| last.interval_id < kind.interval_id;
         if self.settings.last().is_some_and(is_over) || self.settings.len() == MOST_SETTINGS {
             self.flush();
@@ -97,11 +105,11 @@ impl<S: Fn(&Kind) -> bool, F: FnMut(&Samples, &mut Memo)> Gatherer<S, F> {
             let next = self.sources.len() as u32 + 1;
             let source = self.sources.entry((kind.pid, kind.event_id, kind.bpf_command));
             self.settings.push((kind, *source.or_insert(next)));
-            self.settings.len() as u32
+            self.settings.len() as u16
         })
     }
 
-    fn take_slot(&mut self, at: usize, stack_id: i64, setting: u32) {
+    fn take_slot(&mut self, at: usize, stack_id: i64, setting: u16) {
         match self.slots[at].setting {
             0 => self.used.push(at),
             _ => self.empty(at),
@@ -120,7 +128,10 @@ impl<S: Fn(&Kind) -> bool, F: FnMut(&Samples, &mut Memo)> Gatherer<S, F> {
         (slot.count, slot.period, slot.setting) = (0, 0, 0);
         if count > 0 {
             let kind = Kind { stack_id: Some(stack_id), ..self.settings[setting as usize - 1].0 };
-            (self.pass_on)(&Samples { kind, count, period, time_ns: None }, &mut slot.memo);
+            (self.pass_on)(
+                &Samples { kind, count: count.into(), period, time_ns: None },
+                &mut slot.memo,
+            );
         }
     }
 }

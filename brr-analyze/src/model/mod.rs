@@ -306,7 +306,9 @@ impl Model {
     /// The costs of all events. The position of each is its `cost_id`.
     pub fn costs(&self) -> Result<&[Cost]> {
         Ok(self.known.costs.get(|| {
-            let (maps, ledger) = parallel::both(|| self.stack_maps(), || self.ledger())?;
+            // Runs need the busy time, but only once the samples have been added up.
+            let beside = || self.stack_maps().and_then(|_| self.busy());
+            let (maps, ledger) = parallel::both(beside, || self.ledger())?;
             maps.and(ledger).and_then(|_| Cost::all(self))
         })?)
     }

@@ -100,6 +100,8 @@ pub fn summed<K: Ord, V: AddAssign + Copy>(
 
 /// Sorting and building the tree in one go is several times quicker than inserting.
 fn tree<K: Ord, V: AddAssign + Copy>(entries: impl Iterator<Item = (K, V)>) -> BTreeMap<K, V> {
+    let mut entries = Vec::from_iter(entries);
+    entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
     summed(entries).into_iter().collect()
 }
 

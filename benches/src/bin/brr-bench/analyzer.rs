@@ -97,7 +97,7 @@ pub fn large(folder: &Folder) -> Result<Vec<Figure>> {
     for (report, columns, join) in GROUPINGS {
         let rows = folder.report(&[report, "large.brr"])?;
         let samples = rows.filter(|row| !row.get("prog_id").is_null()).sum("samples");
-        let rounds = rounds(3, || {
+        let rounds = rounds(7, || {
             let (theirs_s, counted) = duckdb(folder, columns, join)?;
             ensure!(counted == samples, "{report} has {samples} samples, and DuckDB {counted}");
             let tenth_s = analyze(folder, &format!("{report} tenth.brr"))?.wall_s;
