@@ -69,9 +69,10 @@ fn interval_costs(model: &Model) -> Result<Vec<IntervalCost>> {
         *sums.entry(key).or_default() += Sum::of(samples, price.rate);
     };
     let parts = model.fold_samples(|kind| pricer.is_single(kind), add)?;
-    let unsampled = ledger.payers.iter().filter_map(|(&(interval_id, payer), &sum)| {
-        matches!(payer.part, Part::Unsampled | Part::Displaced)
-            .then(|| ((interval_id, ledger.cost_id(&ledger.without_samples(payer)), None), sum))
+    let payers = ledger.payers.iter();
+    let unsampled = payers.filter(|it| matches!(it.0.1.part, Part::Unsampled | Part::Displaced));
+    let unsampled = unsampled.map(|(&(interval_id, payer), &sum)| {
+        ((interval_id, ledger.cost_id(&ledger.without_samples(payer)), None), sum)
     });
     let sums = summed(parts.into_iter().flat_map(|part| part.0).chain(unsampled));
     let rows = sums.into_iter().filter_map(|((interval_id, cost_id, place), sum)| {
