@@ -42,7 +42,8 @@ pub struct Tally {
 #[derive(Default)]
 struct Partial {
     dealer: Dealer,
-    /// The positions in `sums` and `charges`: of each, and by the stack, process, event and command of its samples.
+    /// The positions in `sums` and `charges`: of each charge, and by the stack, process, event and
+    /// command of its samples.
     positions: FxHashMap<Charge, usize>,
     known: FxHashMap<([i64; 3], Option<i64>), usize>,
     /// Each has the position of its payer's account.
