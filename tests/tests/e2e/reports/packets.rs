@@ -16,6 +16,10 @@ there() {
     shift
     nsenter -t "$(pid peer)" -n "$program" "$@"
 }
+# With IPv6, each new interface would look for routers and neighbours.
+no_ipv6='f=/proc/sys/net/ipv6/conf/default/disable_ipv6; [ ! -e $f ] || echo 1 >$f'
+sh -c "$no_ipv6"
+there sh -c "$no_ipv6"
 for n in 0 1; do
     ip link add rx$n address 02:00:00:00:00:0$n type veth peer name tx$n netns "$(pid peer)"
     ip link set rx$n up
@@ -57,6 +61,7 @@ there ethtool -K tx0 tso off
 under xdpdrv rx0 send native_anyway -n $bytes
 under xdpgeneric rx0 send generic_anyway -n $bytes
 under xdpdrv rx1 send elsewhere -n $bytes
+awk '$1 == "rx1:" { print $3 }' /proc/net/dev >crossed
 stop peer || :
 "#;
 
@@ -120,6 +125,7 @@ pub fn trials() -> Vec<Trial> {
                 let hook = hook(run, name)?;
                 assert!(hook.get("lost_offload_cpu_pct").is_null(), "{name}: {hook:?}");
             }
+            assert_eq!(run.text("crossed")?.trim(), "0", "packets on the idle interface");
             assert_eq!(hook(run, "elsewhere")?.int("samples"), 0);
             Ok(())
         });
