@@ -1,7 +1,11 @@
 # Each target first installs the system packages that it lacks, and says which.
 .PHONY: demo test test-kernels test-spark test-dist soak lint check-portable bench truth dist fixtures
-.PHONY: image test-cluster fuzz
+.PHONY: image test-cluster fuzz hot-functions
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
+# The recorder as the README has users install it.
+INSTALLED := $(TARGET)/installed-recorder
+INSTALL_RECORDER := cargo install --force --locked --path brr-record --root "$(INSTALLED)" \
+	--target-dir "$(INSTALLED)"
 
 # Records a workload and prints the analysis.
 demo:
@@ -66,8 +70,10 @@ test-cluster: image
 bench:
 	@scripts/setup.sh build test
 	cargo build --release --workspace --bins
+	$(INSTALL_RECORDER)
 	@recorder=$$(packaging/recorder.sh "$$(uname -m)") && \
 		scripts/as-root.sh env BRR_RECORDER="$$recorder" BRR_PREBUILT=1 \
+		BRR_INSTALLED_RECORDER="$(INSTALLED)/bin/brr-record" \
 		XDG_CACHE_HOME="$${XDG_CACHE_HOME:-$$HOME/.cache}" \
 		"$(TARGET)/release/brr-bench" $(CASES)
 
@@ -77,6 +83,15 @@ truth:
 	cargo build --release --workspace --bins
 	@scripts/as-root.sh env BRR_PREBUILT=1 XDG_CACHE_HOME="$${XDG_CACHE_HOME:-$$HOME/.cache}" \
 		"$(TARGET)/release/brr-truth" $(CASES)
+
+# Lists anew the functions that the linker puts together in the recorder.
+hot-functions:
+	@scripts/setup.sh build gdb
+	cargo build --release -p brr-benches --bin brr-workload
+	CARGO_PROFILE_RELEASE_STRIP=false $(INSTALL_RECORDER)
+	scripts/as-root.sh scripts/hot-functions.sh "$(INSTALLED)/bin/brr-record" \
+		"$(TARGET)/release/brr-workload" >"$(INSTALLED)/hot-functions.txt"
+	mv "$(INSTALLED)/hot-functions.txt" brr-record
 
 # Records the fixtures again, in guests.
 fixtures:

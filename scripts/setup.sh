@@ -1,5 +1,5 @@
 #!/bin/sh
-# setup.sh build|test|lint|dist|image|cluster|spark...: installs what is missing for these jobs, and says what.
+# setup.sh build|test|lint|dist|image|cluster|spark|gdb...: installs what is missing for these jobs, and says what.
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -19,6 +19,7 @@ for job; do
     dist) packages="$packages binutils gcc-aarch64-linux-gnu libc6-dev-arm64-cross" ;;
     image) packages="$packages binutils busybox-static" ;;
     cluster) packages="$packages libseccomp2 libyajl2 openssl" ;;
+    gdb) packages="$packages binutils gdb" ;;
     spark) packages="$packages openjdk-17-jre-headless python3-venv" ;;
     *) echo "setup.sh: there is no job $job" >&2 && exit 2 ;;
     esac

@@ -41,6 +41,9 @@ impl Job {
             "with-tracefs" => repository().join("tests/src/with-tracefs"),
             "brr-record" => std::env::var_os("BRR_RECORDER")
                 .map_or_else(|| binary("brr-record"), |shipped| Ok(shipped.into()))?,
+            "installed-recorder" => std::env::var_os("BRR_INSTALLED_RECORDER")
+                .context("BRR_INSTALLED_RECORDER must name what `cargo install` built")?
+                .into(),
             own if own.starts_with("brr-") => binary(own)?,
             other => find_program(other)?,
         };
@@ -101,15 +104,25 @@ impl Job {
 
     /// The size of its perf rings, as far as the kernel leaves that out of its resident memory.
     pub fn uncounted_rings_mb(&self) -> Result<f64> {
+        let is_ring = |name: &str| name.ends_with("[perf_event]");
+        Ok(self.mapped_mb("Size:", is_ring)? - self.mapped_mb("Rss:", is_ring)?)
+    }
+
+    /// The part of its resident memory that is shared libraries.
+    pub fn libraries_mb(&self) -> Result<f64> {
+        self.mapped_mb("Rss:", |name| name.contains(".so"))
+    }
+
+    /// The sum of a field of `smaps`, over the mappings with such names.
+    fn mapped_mb(&self, field: &str, is_wanted: impl Fn(&str) -> bool) -> Result<f64> {
         let pid = self.pid.context("it has ended")?;
-        let (mut is_ring, mut kilobytes) = (false, 0);
+        let (mut counts, mut kilobytes) = (false, 0);
         for line in std::fs::read_to_string(format!("/proc/{pid}/smaps"))?.lines() {
             match *Vec::from_iter(line.split_whitespace()) {
-                ["Size:", size, "kB"] if is_ring => kilobytes += size.parse::<u32>()?,
-                ["Rss:", size, "kB"] if is_ring => kilobytes -= size.parse::<u32>()?,
-                [range, .., name] if range.contains('-') => {
-                    is_ring = name.ends_with("[perf_event]")
+                [label, size, "kB"] if counts && label == field => {
+                    kilobytes += size.parse::<u32>()?
                 }
+                [range, .., name] if range.contains('-') => counts = is_wanted(name),
                 _ => {}
             }
         }

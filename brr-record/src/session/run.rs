@@ -23,7 +23,7 @@ const CHUNK_ROWS: usize = 1 << 15;
 const CHUNK_SAMPLES: usize = 2 << 10;
 /// So do their pages and the frames of their stacks, which are many only in a file's first seconds.
 const CHUNK_PAGES: usize = 4 << 10;
-const CHUNK_FRAMES: usize = 8 << 10;
+const CHUNK_FRAMES: usize = 3 << 10;
 /// How long a commit waits for the rows that other threads owe, and how long a file's last does.
 const COMMIT_PATIENCE_NS: i64 = 50 * MILLISECOND;
 const FILE_PATIENCE_NS: i64 = 400 * MILLISECOND;
@@ -106,6 +106,7 @@ impl<'a> Run<'a> {
                 continue;
             }
             let polled_ns = clock::now_ns();
+            self.make_room();
             let mut poll_due_ns = self.capture.poll()?;
             let watches_for_burst =
                 self.totals.is_sampling && self.budget.statistics.allows_extra_window();
@@ -190,6 +191,12 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
+    /// By now the writer has freed the last chunk of samples, whose memory can serve again.
+    fn make_room(&mut self) {
+        let samples = self.capture.sink.rows.of::<Sample>();
+        samples.reserve_exact((2 * CHUNK_SAMPLES).saturating_sub(samples.len()));
+    }
+
     fn is_backed_up(&self) -> bool {
         self.capture.sink.rows.count() >= 2 * CHUNK_ROWS
     }
@@ -204,7 +211,6 @@ impl<'a> Run<'a> {
             return self.send(Then::More);
         }
         if waiting.of::<Sample>().len() >= CHUNK_SAMPLES {
-            rows.of::<Sample>().reserve(waiting.of::<Sample>().len() * 5 / 4);
             std::mem::swap(rows.of::<Sample>(), waiting.of());
         }
         if waiting.of::<PageSample>().len() >= CHUNK_PAGES {

@@ -26,6 +26,10 @@ struct Fast {
     theirs: Usage,
     sizes: [f64; 2],
     rings_mb: [f64; 2],
+    /// The recorder that `cargo install` builds, and what its shared libraries take of its memory.
+    installed: Usage,
+    libraries_mb: f64,
+    installed_bare: Usage,
     /// With `--stats off`, since perf counts no runs either.
     uncounted: Usage,
     /// A recording that ends at once, which is the floor of both CPU time and memory.
@@ -36,12 +40,12 @@ struct Fast {
     switching_s: f64,
 }
 
-/// Runs a recording of some seconds, and also gives the rings that its peak memory leaves out.
-fn with_rings(folder: &Folder, line: &str) -> Result<(Usage, f64)> {
+/// Runs a recording of some seconds, and also gives what a look at it under way showed.
+fn watched(folder: &Folder, line: &str, look: fn(&Job) -> Result<f64>) -> Result<(Usage, f64)> {
     let job = Job::start(folder, line)?;
     std::thread::sleep(Duration::from_secs(2));
-    let rings_mb = job.uncounted_rings_mb()?;
-    Ok((job.finish()?, rings_mb))
+    let seen = look(&job)?;
+    Ok((job.finish()?, seen))
 }
 
 pub fn fast(folder: &Folder) -> Result<Vec<Figure>> {
@@ -49,21 +53,36 @@ pub fn fast(folder: &Folder) -> Result<Vec<Figure>> {
     // perf copies the binaries that it saw into a cache, once.
     Job::run(folder, &format!("{PERF} -- sleep 1"))?;
     let rounds = rounds(5, || {
-        let (ours, our_rings_mb) =
-            with_rings(folder, &format!("brr-record --force -o a.brr {FAST} -d 10s"))?;
-        let (theirs, their_rings_mb) = with_rings(folder, &format!("{PERF} -F 9973 -- sleep 10"))?;
+        let line = |recorder, flags| format!("{recorder} --force -o a.brr {FAST} {flags}");
+        let (installed, libraries_mb) =
+            watched(folder, &line("installed-recorder", "-d 10s"), Job::libraries_mb)?;
+        let with_rings = |line: String| watched(folder, &line, Job::uncounted_rings_mb);
+        let (ours, our_rings_mb) = with_rings(line("brr-record", "-d 10s"))?;
+        let (theirs, their_rings_mb) = with_rings(format!("{PERF} -F 9973 -- sleep 10"))?;
         let rings_mb = [our_rings_mb, their_rings_mb];
         let samples = folder.report(&["info", "a.brr"])?.one().float("samples");
         let sizes = [
             bytes(folder, "a.brr")? / samples,
             bytes(folder, "perf.data")? / perf_count(folder, "SAMPLE")?,
         ];
-        let again =
-            |flags| Job::run(folder, &format!("brr-record --force -o a.brr {FAST} {flags}"));
+        let again = |flags| Job::run(folder, &line("brr-record", flags));
+        let installed_bare = Job::run(folder, &line("installed-recorder", "-d 10ms"))?;
         let (uncounted, bare) = (again("-d 10s --stats off")?, again("-d 10ms")?);
         let their_bare = Job::run(folder, &format!("{PERF} -F 9973 -- sleep 0.01"))?;
         let switching_s = switching::cpu_s()?;
-        Ok(Fast { ours, theirs, sizes, rings_mb, uncounted, bare, their_bare, switching_s })
+        Ok(Fast {
+            ours,
+            theirs,
+            sizes,
+            rings_mb,
+            installed,
+            libraries_mb,
+            installed_bare,
+            uncounted,
+            bare,
+            their_bare,
+            switching_s,
+        })
     })?;
     let figure = |name, unit, value: fn(&Fast) -> f64| Figure::new(name, unit, &rounds, value);
     Ok(vec![
@@ -88,6 +107,15 @@ pub fn fast(folder: &Folder) -> Result<Vec<Figure>> {
         figure("brr's share with the rings", "%", |r| {
             100.0 * (r.ours.peak_mb + r.rings_mb[0]) / (r.theirs.peak_mb + r.rings_mb[1])
         }),
+        figure("as `cargo install` builds it, CPU time", "%", |r| {
+            100.0 * r.installed.cpu_s / r.theirs.cpu_s
+        }),
+        figure("its peak memory", "MB", |r| r.installed.peak_mb),
+        figure("its share", "%", |r| 100.0 * r.installed.peak_mb / r.theirs.peak_mb).at_most(60.0),
+        figure("only to start and stop", "%", |r| {
+            100.0 * r.installed_bare.peak_mb / r.theirs.peak_mb
+        }),
+        figure("only its shared libraries", "%", |r| 100.0 * r.libraries_mb / r.theirs.peak_mb),
         figure("size of a sample, brr", "bytes", |r| r.sizes[0]),
         figure("size of a sample, perf", "bytes", |r| r.sizes[1]),
         figure("brr's share", "%", |r| 100.0 * r.sizes[0] / r.sizes[1]).at_most(50.0),

@@ -8,30 +8,21 @@ use std::io;
 
 use anyhow::{Context, Result, anyhow};
 use brr_format::tables::{Adjustment, CounterDelta};
-use perf_event::Counter;
 
+use super::group::{Group, Reading};
 use crate::events::Event;
 use crate::kernel::clock;
 use crate::sources::{Sink, Source};
-
-/// A count, the nanoseconds enabled and the nanoseconds running.
-type Reading = [u64; 3];
 
 /// An index into `events`, and a CPU.
 type Place = (usize, u32);
 
 pub struct Deltas {
     events: Vec<Event>,
-    open: Vec<Open>,
+    open: Vec<Group>,
     /// What has been read in this interval. It outlives the counters, which hotplug replaces.
     unreported: BTreeMap<Place, Reading>,
     failures: Vec<Adjustment>,
-}
-
-struct Open {
-    place: Place,
-    counter: Counter,
-    last: Reading,
 }
 
 impl Deltas {
@@ -45,36 +36,72 @@ impl Deltas {
     /// Opens all that can be opened, and then returns the first failure.
     fn open_on(&mut self, cpus: &[u32]) -> Result<()> {
         let mut outcome = Ok(());
-        for (index, event) in self.events.iter().enumerate() {
-            for &cpu in cpus {
-                match event.on_cpu(cpu).map(|builder| builder.build()) {
-                    Some(Ok(counter)) => {
-                        self.open.push(Open { place: (index, cpu), counter, last: [0; 3] });
-                    }
-                    // ENODEV is a CPU that has just gone offline.
-                    Some(Err(error)) if error.raw_os_error() != Some(libc::ENODEV) => {
-                        outcome = outcome.and(Err(explain(event, cpu, &error)));
-                    }
-                    _ => {}
+        for &cpu in cpus {
+            let first = self.open.len();
+            for index in 0..self.events.len() {
+                let Some(builder) = self.events[index].on_cpu(cpu) else { continue };
+                if !self.open[first..].iter_mut().any(|group| group.add(index, &builder)) {
+                    outcome = outcome.and(self.open_alone(index, cpu));
                 }
             }
         }
         outcome
     }
 
-    fn read(&mut self) -> Result<()> {
-        for open in &mut self.open {
-            let (index, cpu) = open.place;
-            let now = open.counter.read_count_and_time();
-            let now = now.map_err(|error| self.events[index].unreadable(cpu, &error))?;
-            let now = [now.count, now.time_enabled, now.time_running];
-            let sums = self.unreported.entry(open.place).or_default();
-            for ((sum, now), last) in sums.iter_mut().zip(now).zip(open.last) {
-                *sum += now.saturating_sub(last);
+    fn open_alone(&mut self, index: usize, cpu: u32) -> Result<()> {
+        let event = &self.events[index];
+        match event.on_cpu(cpu).map(|builder| Group::open(index, cpu, builder)) {
+            Some(Ok(group)) => self.open.push(group),
+            // ENODEV is a CPU that has just gone offline.
+            Some(Err(error)) if error.raw_os_error() != Some(libc::ENODEV) => {
+                return Err(explain(event, cpu, &error));
             }
-            open.last = now;
+            _ => {}
         }
         Ok(())
+    }
+
+    /// Starts the groups from this one on.
+    fn enable(&mut self, first: usize) -> Result<()> {
+        self.open[first..]
+            .iter_mut()
+            .try_for_each(Group::enable)
+            .context("cannot start the counters")
+    }
+
+    fn read(&mut self) -> Result<()> {
+        for group in &mut self.open {
+            let cpu = group.cpu;
+            let read = group.read(|index, added| {
+                let sums = self.unreported.entry((index, cpu)).or_default();
+                sums.iter_mut().zip(added).for_each(|(sum, added)| *sum += added);
+            });
+            read.map_err(|error| self.events[group.leader()].unreadable(cpu, &error))?;
+        }
+        Ok(())
+    }
+
+    /// A group that has had to wait may never fit again, where its events, each alone, get their turns.
+    fn split_crowded(&mut self) -> Result<()> {
+        let crowded = self.open.extract_if(.., |group| group.is_crowded_out());
+        let places = |group: Group| Vec::from_iter(group.events().map(|index| (index, group.cpu)));
+        let places: Vec<Place> = crowded.flat_map(places).collect();
+        let first = self.open.len();
+        for (index, cpu) in places {
+            let opened = self.open_alone(index, cpu);
+            self.note_failure("When the PMU's counters ran short", opened);
+        }
+        self.enable(first)
+    }
+
+    /// A counter that cannot be opened again is not worth the recording.
+    fn note_failure(&mut self, when: &str, opened: Result<()>) {
+        self.failures.extend(opened.err().map(|error| Adjustment {
+            time_ns: clock::now_ns(),
+            setting: "cpus".into(),
+            value: "partly counted".into(),
+            reason: format!("{when}, the recorder {error}."),
+        }));
     }
 }
 
@@ -88,9 +115,9 @@ fn explain(event: &Event, cpu: u32, error: &io::Error) -> anyhow::Error {
 
 impl Source for Deltas {
     fn start(&mut self) -> Result<()> {
-        let mut counters = self.open.iter_mut();
-        counters.try_for_each(|open| open.counter.enable()).context("cannot start the counters")?;
-        self.read()
+        self.enable(0)?;
+        self.read()?;
+        self.split_crowded()
     }
 
     fn stop(&mut self) -> Result<()> {
@@ -101,6 +128,7 @@ impl Source for Deltas {
 
     fn close_interval(&mut self, sink: &mut Sink) -> Result<()> {
         self.read()?;
+        self.split_crowded()?;
         for ((index, cpu), reading) in std::mem::take(&mut self.unreported) {
             let [value, enabled_ns, running_ns] = reading.map(|part| part as i64);
             let event = &self.events[index];
@@ -118,17 +146,10 @@ impl Source for Deltas {
         Ok(())
     }
 
-    /// A counter that cannot be opened again is not worth the recording.
     fn cpus_changed(&mut self, cpus: &[u32]) -> Result<()> {
         self.stop()?;
-        if let Err(error) = self.open_on(cpus) {
-            self.failures.push(Adjustment {
-                time_ns: clock::now_ns(),
-                setting: "cpus".into(),
-                value: "partly counted".into(),
-                reason: format!("After the CPUs changed, the recorder {error}."),
-            });
-        }
+        let opened = self.open_on(cpus);
+        self.note_failure("After the CPUs changed", opened);
         self.start()
     }
 }

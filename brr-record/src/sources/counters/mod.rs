@@ -2,6 +2,7 @@
 
 mod busy;
 mod deltas;
+mod group;
 
 use anyhow::{Result, ensure};
 use rustix::process::{Resource, getrlimit};

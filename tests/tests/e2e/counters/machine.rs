@@ -18,7 +18,7 @@ const SCRIPT: &str = r#"
 
     online=/sys/devices/system/cpu/cpu1/online
     record hotplug -F 9 --stats off --count page-faults
-    capture before ./subject cpu 1 fault 10000
+    capture before ./subject cpu 1 fault 10000 kernel-fault 10000
     echo 0 >$online
     sleep 2.5
     echo 1 >$online
@@ -56,6 +56,7 @@ const SCRIPT: &str = r#"
 pub fn trials() -> Vec<Trial> {
     scenario("machine", Kernel::X86_GUESTS, &format!("POD={POD}{SCRIPT}"))
         .check("page_faults_are_split_by_mode_and_cpu", split)
+        .check("the_counters_of_a_cpu_are_read_at_one_moment", together)
         .check("busy_time_is_neither_more_nor_less", busy)
         .check("counting_resumes_on_a_cpu_that_comes_back", hotplug)
         .check("few_descriptors_cost_the_defaults_and_refuse_the_rest", descriptors)
@@ -78,6 +79,18 @@ fn split(run: &Run) -> Result<()> {
     Ok(())
 }
 
+fn together(run: &Run) -> Result<()> {
+    let query = "select count(*) as counters, count(distinct enabled_ns) as times \
+                 from counter_deltas where event <> 'busy' group by interval_id, cpu";
+    let readings = run.sql("counts.brr", query)?;
+    assert!(readings.len() >= 2, "{readings:?}");
+    assert!(
+        readings.iter().all(|it| it.int("counters") == 4 && it.int("times") == 1),
+        "{readings:?}"
+    );
+    Ok(())
+}
+
 fn busy(run: &Run) -> Result<()> {
     let worker = subject(run, "worker")?;
     let worked_ns: i64 = ["fault", "kernel-fault", "spin"].iter().map(|w| worker.int(w)).sum();
@@ -93,6 +106,8 @@ fn hotplug(run: &Run) -> Result<()> {
     let counters = run.report(&["counters", "hotplug.brr", "--per-cpu"])?;
     let faults = counters.with("event", "page-faults").find("name", "1");
     assert_near(faults.float("user_total"), 32_000.0, 2_000.0);
+    // This counter is not its group's first, and the kernel broke the group up.
+    assert_near(faults.float("kernel_total"), 10_500.0, 500.0);
     let covered =
         run.sql("hotplug.brr", "select cpu, enabled_ns from cpu_counts where event = 'busy'")?;
     let [stayed, left] = [0, 1].map(|cpu| covered.find("cpu", cpu).int("enabled_ns"));
