@@ -291,8 +291,9 @@ pub fn is_call_stub(name: &str) -> bool {
     name.contains("_thunk") || name.contains("_safe_ret")
 }
 
-fn without_suffix(name: &str) -> &str {
-    name.split('.').next().unwrap_or(name)
+/// A function's name without what compilers add, such as `.isra.0`.
+pub fn without_suffix(name: &str) -> &str {
+    &name[..name.bytes().position(|byte| byte == b'.').unwrap_or(name.len())]
 }
 
 #[cfg(test)]

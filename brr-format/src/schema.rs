@@ -66,8 +66,8 @@ pub enum Identity {
 pub trait Row: Sized + Send + 'static {
     const TABLE: &'static Table;
     fn to_batch(rows: &[Self]) -> RecordBatch;
-    /// What the writer takes of each column.
-    fn for_parquet(rows: &[Self]) -> Vec<Cells>;
+    /// What the writer takes of the column at this position.
+    fn for_parquet(rows: &[Self], column: usize) -> Cells;
     /// Unknown columns are ignored, and absent nullable ones read as null.
     fn from_batch(batch: &RecordBatch) -> Result<Vec<Self>, Error>;
 }
@@ -139,10 +139,11 @@ macro_rules! tables {
                         .expect("the schema and the arrays come from one declaration")
                 }
 
-                fn for_parquet(rows: &[Self]) -> Vec<$crate::write::Cells> {
-                    vec![$(
+                fn for_parquet(rows: &[Self], column: usize) -> $crate::write::Cells {
+                    let columns: &[fn(&[Self]) -> $crate::write::Cells] = &[$(|rows| {
                         <$type as $crate::cell::Cell>::for_parquet(rows.iter().map(|row| &row.$column))
-                    ),+]
+                    }),+];
+                    columns[column](rows)
                 }
 
                 fn from_batch(batch: &arrow_array::RecordBatch) -> Result<Vec<Self>, $crate::Error> {

@@ -3,6 +3,8 @@
 //! The verifier replaces the generic helpers with each map type's own function, and kernels add
 //! variants of those, so most names are matched by a part.
 
+use brr_format::kernel_roles::without_suffix;
+
 /// How a helper is told its map.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Subject {
@@ -106,10 +108,6 @@ const HELPERS: &[(&str, Subject, Outcome, &[&str])] = &[
 /// Suffixes that compilers add, such as `.isra.0`, are ignored.
 pub fn is_named(name: &str, patterns: &[&str]) -> bool {
     matches(without_suffix(name), patterns)
-}
-
-fn without_suffix(name: &str) -> &str {
-    &name[..name.bytes().position(|byte| byte == b'.').unwrap_or(name.len())]
 }
 
 fn matches(name: &str, patterns: &[&str]) -> bool {

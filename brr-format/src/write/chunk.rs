@@ -3,6 +3,9 @@
 //! The parquet crate would give each column a zstd context of its own, which takes more memory than
 //! its pages do and, for a small member, more time. So the crate leaves its pages uncompressed, and
 //! they are compressed here, where each thread sets zstd up once.
+//!
+//! The crate's writer also takes 140 kB for a column that has one value, and most columns of samples
+//! seldom change. Those wait as runs, and never get a writer.
 
 use std::cell::RefCell;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -13,17 +16,31 @@ use parquet::column::page::{CompressedPage, Page, PageWriteSpec, PageWriter};
 use parquet::column::writer::{ColumnCloseResult, ColumnWriterImpl};
 use parquet::data_type::{BoolType, ByteArrayType, Int64Type};
 use parquet::errors::{ParquetError, Result};
-use parquet::file::properties::WriterPropertiesPtr;
+use parquet::file::properties::{EnabledStatistics, WriterPropertiesPtr};
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 use zstd::bulk::Compressor;
 
 use super::cells::{Cells, Values};
+use super::run_pages;
+use super::runs::Runs;
 
 const LEVEL: i32 = 1;
 
+/// Rows are converted this many at a time, so that no table is in memory twice.
+pub(super) const BATCH_ROWS: usize = 1024;
+
+/// A column with more runs than this gets its writer at once.
+const MOST_RUNS: usize = 1024;
+/// Runs that are shorter on average take less room as the crate packs them.
+const LONG_RUN_ROWS: usize = 8;
+
 pub(super) struct Chunk {
-    writer: Typed,
+    column: ColumnDescPtr,
+    properties: WriterPropertiesPtr,
+    /// The cells so far, until there is a writer.
+    runs: Runs,
+    writer: Option<Box<Typed>>,
     pages: Pages,
 }
 
@@ -39,37 +56,75 @@ struct Pages(Arc<Mutex<Vec<u8>>>);
 
 impl Chunk {
     pub fn new(column: ColumnDescPtr, properties: WriterPropertiesPtr) -> Self {
-        let pages = Pages::default();
-        let sink = Box::new(pages.clone());
-        let writer = match column.physical_type() {
-            Type::INT64 => Typed::Integers(ColumnWriterImpl::new(column, properties, sink)),
-            Type::BOOLEAN => Typed::Booleans(ColumnWriterImpl::new(column, properties, sink)),
-            _ => Typed::Bytes(ColumnWriterImpl::new(column, properties, sink)),
-        };
-        Self { writer, pages }
+        Self { column, properties, runs: Runs::default(), writer: None, pages: Pages::default() }
     }
 
     pub fn write(&mut self, cells: &Cells) -> Result<()> {
+        if let (None, Values::Integers(values)) = (&self.writer, &cells.values)
+            && self.runs.len() <= MOST_RUNS
+            && self.properties.dictionary_enabled(self.column.path())
+        {
+            self.runs.add(values, cells.levels.as_deref());
+            return Ok(());
+        }
+        let writer = self.take_writer()?;
+        self.writer.insert(writer).write(cells)
+    }
+
+    /// Its pages, and what the footer says of them.
+    pub fn close(mut self) -> Result<(Bytes, ColumnCloseResult)> {
+        let mut closed = if (1..=self.runs.rows() / LONG_RUN_ROWS).contains(&self.runs.len()) {
+            let with_statistics =
+                self.properties.statistics_enabled(self.column.path()) != EnabledStatistics::None;
+            run_pages::write(&self.runs, self.column.clone(), with_statistics, &mut self.pages)
+        } else {
+            self.take_writer()?.close()
+        }?;
+        let zstd = Compression::ZSTD(ZstdLevel::try_new(LEVEL)?);
+        closed.metadata = closed.metadata.into_builder().set_compression(zstd).build()?;
+        Ok((std::mem::take(&mut *self.pages.bytes()).into(), closed))
+    }
+
+    /// A writer that has all the cells so far.
+    fn take_writer(&mut self) -> Result<Box<Typed>> {
+        if let Some(writer) = self.writer.take() {
+            return Ok(writer);
+        }
+        let mut writer = Typed::new(self.column.clone(), self.properties.clone(), &self.pages);
+        let nullable = self.column.max_def_level() > 0;
+        let mut waiting = std::mem::take(&mut self.runs).into_batches(BATCH_ROWS, nullable);
+        waiting.try_for_each(|cells| writer.write(&cells))?;
+        Ok(writer.into())
+    }
+}
+
+impl Typed {
+    fn new(column: ColumnDescPtr, properties: WriterPropertiesPtr, pages: &Pages) -> Self {
+        let sink = Box::new(pages.clone());
+        match column.physical_type() {
+            Type::INT64 => Self::Integers(ColumnWriterImpl::new(column, properties, sink)),
+            Type::BOOLEAN => Self::Booleans(ColumnWriterImpl::new(column, properties, sink)),
+            _ => Self::Bytes(ColumnWriterImpl::new(column, properties, sink)),
+        }
+    }
+
+    fn write(&mut self, cells: &Cells) -> Result<()> {
         let levels = cells.levels.as_deref();
-        match (&mut self.writer, &cells.values) {
-            (Typed::Integers(to), Values::Integers(values)) => to.write_batch(values, levels, None),
-            (Typed::Booleans(to), Values::Booleans(values)) => to.write_batch(values, levels, None),
-            (Typed::Bytes(to), Values::Bytes(values)) => to.write_batch(values, levels, None),
+        match (self, &cells.values) {
+            (Self::Integers(to), Values::Integers(values)) => to.write_batch(values, levels, None),
+            (Self::Booleans(to), Values::Booleans(values)) => to.write_batch(values, levels, None),
+            (Self::Bytes(to), Values::Bytes(values)) => to.write_batch(values, levels, None),
             _ => Err(ParquetError::General("a column has the wrong type".into())),
         }
         .map(drop)
     }
 
-    /// Its pages, and what the footer says of them.
-    pub fn close(self) -> Result<(Bytes, ColumnCloseResult)> {
-        let mut closed = match self.writer {
-            Typed::Integers(writer) => writer.close(),
-            Typed::Booleans(writer) => writer.close(),
-            Typed::Bytes(writer) => writer.close(),
-        }?;
-        let zstd = Compression::ZSTD(ZstdLevel::try_new(LEVEL)?);
-        closed.metadata = closed.metadata.into_builder().set_compression(zstd).build()?;
-        Ok((std::mem::take(&mut *self.pages.bytes()).into(), closed))
+    fn close(self) -> Result<ColumnCloseResult> {
+        match self {
+            Self::Integers(writer) => writer.close(),
+            Self::Booleans(writer) => writer.close(),
+            Self::Bytes(writer) => writer.close(),
+        }
     }
 }
 

@@ -11,10 +11,10 @@ use parquet::basic::{Encoding, LogicalType, Repetition, Type as Physical};
 use parquet::errors::{ParquetError, Result};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::types::{ColumnDescPtr, Type, TypePtr};
+use parquet::schema::types::{Type, TypePtr};
 
 use super::cells::Cells;
-use super::chunk::Chunk;
+use super::chunk::{BATCH_ROWS, Chunk};
 use crate::{Column, Row, Table};
 
 /// A page's values wait in memory at full width, in every column.
@@ -23,11 +23,8 @@ const PAGE_ROWS: usize = 8192;
 /// Readers share a member out among their threads, and skip parts of it, by row groups.
 const GROUP_ROWS: usize = 1 << 20;
 
-/// Rows are converted this many at a time, so that no table is in memory twice.
-const BATCH_ROWS: usize = 1024;
-
 /// For fewer rows, a dictionary costs more time and space than it saves.
-pub(super) const DICTIONARY_ROWS: usize = 64;
+const DICTIONARY_ROWS: usize = 64;
 
 /// A member that is being filled.
 pub(super) struct Encoder {
@@ -53,7 +50,21 @@ pub(crate) fn parquet(
             let cells = array.and_then(|array| Cells::of_array(array, column.nullable));
             cells.ok_or_else(|| ParquetError::General(format!("`{}` does not fit", column.name)))
         });
-        encoder.write(batch.num_rows(), &cells.collect::<Result<Vec<_>>>()?)?;
+        encoder.write(batch.num_rows(), cells)?;
+    }
+    encoder.finish()
+}
+
+/// The member for these rows. A column is done before the next begins, so that only one of the
+/// crate's writers takes memory.
+pub(super) fn parquet_of_rows<R: Row>(rows: &[R]) -> Result<Vec<u8>> {
+    let mut encoder = Encoder::new(R::TABLE, rows.len() >= DICTIONARY_ROWS)?;
+    for group in rows.chunks(GROUP_ROWS) {
+        let mut chunks = encoder.new_chunks().into_iter().enumerate().map(|(column, mut chunk)| {
+            let mut batches = group.chunks(BATCH_ROWS).map(|rows| R::for_parquet(rows, column));
+            batches.try_for_each(|cells| chunk.write(&cells)).map(|()| chunk)
+        });
+        encoder.add_group(&mut chunks)?;
     }
     encoder.finish()
 }
@@ -68,32 +79,43 @@ impl Encoder {
     }
 
     pub fn write_rows<R: Row>(&mut self, rows: &[R]) -> Result<()> {
-        rows.chunks(BATCH_ROWS).try_for_each(|rows| self.write(rows.len(), &R::for_parquet(rows)))
+        rows.chunks(BATCH_ROWS).try_for_each(|rows| {
+            let columns = 0..R::TABLE.columns.len();
+            self.write(rows.len(), columns.map(|column| Ok(R::for_parquet(rows, column))))
+        })
     }
 
     /// `columns` has so many rows of each of the table's.
-    fn write(&mut self, rows: usize, columns: &[Cells]) -> Result<()> {
+    fn write(&mut self, rows: usize, columns: impl Iterator<Item = Result<Cells>>) -> Result<()> {
         if self.group.is_empty() {
-            let new =
-                |column: &ColumnDescPtr| Chunk::new(column.clone(), self.file.properties().clone());
-            self.group = self.file.schema_descr().columns().iter().map(new).collect();
+            self.group = self.new_chunks();
         }
-        self.group.iter_mut().zip(columns).try_for_each(|(chunk, cells)| chunk.write(cells))?;
+        self.group.iter_mut().zip(columns).try_for_each(|(chunk, cells)| chunk.write(&cells?))?;
         self.rows += rows;
         self.group_rows += rows;
         if self.group_rows >= GROUP_ROWS { self.close_group() } else { Ok(()) }
     }
 
+    fn new_chunks(&self) -> Vec<Chunk> {
+        let columns = self.file.schema_descr().columns().iter();
+        columns.map(|column| Chunk::new(column.clone(), self.file.properties().clone())).collect()
+    }
+
     fn close_group(&mut self) -> Result<()> {
-        if std::mem::take(&mut self.group_rows) > 0 {
-            let mut group = self.file.next_row_group()?;
-            for chunk in self.group.drain(..) {
-                let (pages, closed) = chunk.close()?;
-                group.append_column(&pages, closed)?;
-            }
-            group.close()?;
+        if std::mem::take(&mut self.group_rows) == 0 {
+            return Ok(());
         }
-        Ok(())
+        let chunks = std::mem::take(&mut self.group);
+        self.add_group(&mut chunks.into_iter().map(Ok))
+    }
+
+    fn add_group(&mut self, chunks: &mut dyn Iterator<Item = Result<Chunk>>) -> Result<()> {
+        let mut group = self.file.next_row_group()?;
+        for chunk in chunks {
+            let (pages, closed) = chunk?.close()?;
+            group.append_column(&pages, closed)?;
+        }
+        group.close().map(drop)
     }
 
     pub fn finish(mut self) -> Result<Vec<u8>> {

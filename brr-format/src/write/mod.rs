@@ -7,6 +7,8 @@ mod cells;
 mod chunk;
 mod encode;
 mod rows;
+mod run_pages;
+mod runs;
 mod zip;
 
 use std::io::Write;
@@ -15,8 +17,8 @@ use arrow_array::RecordBatch;
 use parquet::errors::ParquetError;
 
 pub use self::cells::{Cells, Values};
+use self::encode::Encoder;
 pub(crate) use self::encode::parquet as encode_member;
-use self::encode::{DICTIONARY_ROWS, Encoder};
 pub use self::rows::Rows;
 use self::zip::ZipStream;
 use crate::commit::{self, Commit, Listed};
@@ -56,11 +58,7 @@ impl<W: Write> Writer<W> {
     /// Adds one member for each table that has rows.
     pub fn write(&mut self, rows: Rows) -> Result<(), Error> {
         for rows in rows.into_tables() {
-            let (table, failed) = (rows.table(), unencodable(rows.table()));
-            let mut encoder =
-                Encoder::new(table, rows.count() >= DICTIONARY_ROWS).map_err(failed)?;
-            rows.encode(&mut encoder).map_err(failed)?;
-            self.add_member(table, &encoder.finish().map_err(failed)?)?;
+            self.add_member(rows.table(), &rows.encode().map_err(unencodable(rows.table()))?)?;
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::any::{Any, TypeId};
 
 use parquet::errors::Result;
 
-use super::encode::Encoder;
+use super::encode;
 use crate::{Row, Table};
 
 /// The rows of one flush.
@@ -14,7 +14,7 @@ pub struct Rows(Vec<(TypeId, Box<dyn TableRows>)>);
 pub(super) trait TableRows: Any + Send {
     fn table(&self) -> &'static Table;
     fn count(&self) -> usize;
-    fn encode(&self, into: &mut Encoder) -> Result<()>;
+    fn encode(&self) -> Result<Vec<u8>>;
 }
 
 impl<R: Row> TableRows for Vec<R> {
@@ -26,8 +26,8 @@ impl<R: Row> TableRows for Vec<R> {
         self.len()
     }
 
-    fn encode(&self, into: &mut Encoder) -> Result<()> {
-        into.write_rows(self)
+    fn encode(&self) -> Result<Vec<u8>> {
+        encode::parquet_of_rows(self)
     }
 }
 
