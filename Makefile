@@ -85,12 +85,14 @@ truth:
 		"$(TARGET)/release/brr-truth" $(CASES)
 
 # Lists anew the functions that the linker puts together in the recorder.
+hot-functions: export CARGO_PROFILE_RELEASE_STRIP = false
 hot-functions:
 	@scripts/setup.sh build gdb
-	cargo build --release -p brr-benches --bin brr-workload
-	CARGO_PROFILE_RELEASE_STRIP=false $(INSTALL_RECORDER)
-	scripts/as-root.sh scripts/hot-functions.sh "$(INSTALLED)/bin/brr-record" \
-		"$(TARGET)/release/brr-workload" >"$(INSTALLED)/hot-functions.txt"
+	$(INSTALL_RECORDER)
+	cargo build --workspace --bin brr-workload
+	static=$$(packaging/recorder.sh "$$(uname -m)") && \
+		scripts/as-root.sh scripts/hot-functions.sh "$(TARGET)/debug/brr-workload" \
+		"$(INSTALLED)/bin/brr-record" "$$static" >"$(INSTALLED)/hot-functions.txt"
 	mv "$(INSTALLED)/hot-functions.txt" brr-record
 
 # Records the fixtures again, in guests.

@@ -9,6 +9,6 @@ target=${CARGO_TARGET_DIR:-$PWD/target}/static-$1
 flags="'-C', 'target-feature=+crt-static', '--cfg', 'getrandom_backend=\"linux_getrandom\"'"
 env "LIBBPF_SYS_LIBRARY_PATH_$(uname -m)_unknown_linux_gnu=/usr/lib/$(uname -m)-linux-gnu" \
     scripts/cargo-for.sh "$triple" build --release -p brr-record --features libbpf-rs/static \
-    --config brr-record/.cargo/config.toml \
+    --config brr-record/.cargo/config.toml --config 'profile.release.panic = "abort"' \
     --target-dir "$target" --config "target.$triple.rustflags = [$flags]" >&2
 echo "$target/$triple/release/brr-record"

@@ -40,7 +40,7 @@ fn build(name: &str) -> Result<PathBuf> {
     Ok(folder.join(name))
 }
 
-/// The recorder as `cargo install` builds it, for tests of its own cost.
+/// A release build of the recorder, for tests of its own cost.
 pub(crate) fn optimised_recorder() -> Result<PathBuf> {
     if env::var_os("BRR_PREBUILT").is_none() {
         let arguments = ["build", "--quiet", "--release", "-p", "brr-record"];

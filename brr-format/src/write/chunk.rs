@@ -30,11 +30,6 @@ const LEVEL: i32 = 1;
 /// Rows are converted this many at a time, so that no table is in memory twice.
 pub(super) const BATCH_ROWS: usize = 1024;
 
-/// A column with more runs than this gets its writer at once.
-const MOST_RUNS: usize = 1024;
-/// Runs that are shorter on average take less room as the crate packs them.
-const LONG_RUN_ROWS: usize = 8;
-
 pub(super) struct Chunk {
     column: ColumnDescPtr,
     properties: WriterPropertiesPtr,
@@ -61,7 +56,7 @@ impl Chunk {
 
     pub fn write(&mut self, cells: &Cells) -> Result<()> {
         if let (None, Values::Integers(values)) = (&self.writer, &cells.values)
-            && self.runs.len() <= MOST_RUNS
+            && self.runs.may_go_on()
             && self.properties.dictionary_enabled(self.column.path())
         {
             self.runs.add(values, cells.levels.as_deref());
@@ -71,9 +66,14 @@ impl Chunk {
         self.writer.insert(writer).write(cells)
     }
 
+    /// The size of the pages that are done.
+    pub fn bytes(&self) -> usize {
+        self.pages.bytes().len()
+    }
+
     /// Its pages, and what the footer says of them.
     pub fn close(mut self) -> Result<(Bytes, ColumnCloseResult)> {
-        let mut closed = if (1..=self.runs.rows() / LONG_RUN_ROWS).contains(&self.runs.len()) {
+        let mut closed = if self.runs.are_long() {
             let with_statistics =
                 self.properties.statistics_enabled(self.column.path()) != EnabledStatistics::None;
             run_pages::write(&self.runs, self.column.clone(), with_statistics, &mut self.pages)

@@ -106,6 +106,9 @@ impl Encoder {
             return Ok(());
         }
         let chunks = std::mem::take(&mut self.group);
+        // Growing by steps would leave holes in the heap. The last pages and the footer are to come.
+        let done: usize = chunks.iter().map(Chunk::bytes).sum();
+        self.file.inner_mut().reserve(done + done / 4);
         self.add_group(&mut chunks.into_iter().map(Ok))
     }
 

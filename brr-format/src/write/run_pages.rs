@@ -35,7 +35,7 @@ pub(super) fn write(
     })?;
     let second = add(Page::DataPage {
         buf: data(runs, &dictionary, column.max_def_level() > 0).into(),
-        num_values: runs.rows() as u32,
+        num_values: runs.rows as u32,
         encoding: Encoding::RLE_DICTIONARY,
         def_level_encoding: Encoding::RLE,
         rep_level_encoding: Encoding::RLE,
@@ -45,7 +45,7 @@ pub(super) fn write(
     let bytes_written = first.bytes_written + second.bytes_written;
     let mut metadata = ColumnChunkMetaData::builder(column)
         .set_encodings(vec![Encoding::PLAIN, Encoding::RLE, Encoding::RLE_DICTIONARY])
-        .set_num_values(runs.rows() as i64)
+        .set_num_values(runs.rows as i64)
         .set_total_compressed_size(bytes_written as i64)
         .set_total_uncompressed_size((first.uncompressed_size + second.uncompressed_size) as i64)
         .set_dictionary_page_offset(Some(first.offset as i64))
@@ -58,7 +58,7 @@ pub(super) fn write(
     }
     Ok(ColumnCloseResult {
         bytes_written,
-        rows_written: runs.rows() as u64,
+        rows_written: runs.rows as u64,
         metadata: metadata.build()?,
         bloom_filter: None,
         column_index: None,

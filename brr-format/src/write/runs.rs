@@ -4,21 +4,32 @@ use std::iter::repeat_n;
 
 use super::cells::{Cells, Values};
 
-/// Each cell that differs from the one before it, and for how many rows it lasts.
+/// Runs that are shorter on average take less room as the parquet crate packs them.
+const LONG_RUN_ROWS: usize = 8;
+/// So many runs are kept however short they are, since longer ones may follow.
+const TRIAL_RUNS: usize = 512;
+/// More would take as much memory as the crate's writer.
+const MOST_RUNS: usize = 3072;
+
 #[derive(Default)]
-pub(super) struct Runs(Vec<(Option<i64>, usize)>);
+pub(super) struct Runs {
+    pub rows: usize,
+    /// Each cell that differs from the one before it, and for how many rows it lasts.
+    runs: Vec<(Option<i64>, usize)>,
+}
 
 impl Runs {
-    pub fn len(&self) -> usize {
-        self.0.len()
+    pub fn are_long(&self) -> bool {
+        !self.runs.is_empty() && self.rows >= LONG_RUN_ROWS * self.runs.len()
     }
 
-    pub fn rows(&self) -> usize {
-        self.0.iter().map(|run| run.1).sum()
+    /// Whether this is still a good way to keep the column.
+    pub fn may_go_on(&self) -> bool {
+        self.runs.len() <= if self.are_long() { MOST_RUNS } else { TRIAL_RUNS }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Option<i64>, usize)> {
-        self.0.iter().copied()
+        self.runs.iter().copied()
     }
 
     /// `values` and `levels` are as in [`Cells`].
@@ -41,15 +52,16 @@ impl Runs {
     }
 
     fn push(&mut self, cell: Option<i64>, rows: usize) {
-        match self.0.last_mut() {
+        self.rows += rows;
+        match self.runs.last_mut() {
             Some(last) if last.0 == cell => last.1 += rows,
-            _ => self.0.push((cell, rows)),
+            _ => self.runs.push((cell, rows)),
         }
     }
 
     /// The cells again, in batches of so many rows.
     pub fn into_batches(self, rows: usize, nullable: bool) -> impl Iterator<Item = Cells> {
-        let mut runs = self.0.into_iter().peekable();
+        let mut runs = self.runs.into_iter().peekable();
         std::iter::from_fn(move || {
             runs.peek()?;
             let (mut values, mut levels) = (Vec::new(), Vec::with_capacity(rows));
@@ -76,7 +88,7 @@ mod tests {
         let mut runs = Runs::default();
         runs.add(&[7, 7, 7], Some(&[0, 1, 1, 0, 0, 1]));
         runs.add(&[7, 8], Some(&[1, 1, 0]));
-        assert_eq!(runs.len(), 6);
+        assert_eq!((runs.iter().count(), runs.rows), (6, 9));
         let parts = |cells: Cells| match cells.values {
             Values::Integers(values) => (values, cells.levels.unwrap()),
             _ => panic!("not integers"),

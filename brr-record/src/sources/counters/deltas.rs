@@ -70,28 +70,36 @@ impl Deltas {
     }
 
     fn read(&mut self) -> Result<()> {
-        for group in &mut self.open {
-            let cpu = group.cpu;
-            let read = group.read(|index, added| {
-                let sums = self.unreported.entry((index, cpu)).or_default();
-                sums.iter_mut().zip(added).for_each(|(sum, added)| *sum += added);
-            });
-            read.map_err(|error| self.events[group.leader()].unreadable(cpu, &error))?;
-        }
-        Ok(())
+        let mut open = std::mem::take(&mut self.open);
+        let outcome = open.iter_mut().try_for_each(|group| self.add_reading(group));
+        self.open = open;
+        outcome
+    }
+
+    fn add_reading(&mut self, group: &mut Group) -> Result<()> {
+        let cpu = group.cpu;
+        let read = group.read(|index, added| {
+            let sums = self.unreported.entry((index, cpu)).or_default();
+            sums.iter_mut().zip(added).for_each(|(sum, added)| *sum += added);
+        });
+        read.map_err(|error| self.events[group.leader()].unreadable(cpu, &error))
     }
 
     /// A group that has had to wait may never fit again, where its events, each alone, get their turns.
     fn split_crowded(&mut self) -> Result<()> {
-        let crowded = self.open.extract_if(.., |group| group.is_crowded_out());
-        let places = |group: Group| Vec::from_iter(group.events().map(|index| (index, group.cpu)));
-        let places: Vec<Place> = crowded.flat_map(places).collect();
-        let first = self.open.len();
-        for (index, cpu) in places {
-            let opened = self.open_alone(index, cpu);
-            self.note_failure("When the PMU's counters ran short", opened);
+        let crowded = Vec::from_iter(self.open.extract_if(.., |group| group.is_crowded_out()));
+        for mut group in crowded {
+            // It has gone on counting while the groups before it were replaced.
+            self.add_reading(&mut group)?;
+            let (first, cpu, events) = (self.open.len(), group.cpu, Vec::from_iter(group.events()));
+            drop(group);
+            for index in events {
+                let opened = self.open_alone(index, cpu);
+                self.note_failure("When the PMU's counters ran short", opened);
+            }
+            self.enable(first)?;
         }
-        self.enable(first)
+        Ok(())
     }
 
     /// A counter that cannot be opened again is not worth the recording.

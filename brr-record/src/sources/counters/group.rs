@@ -38,7 +38,8 @@ impl Group {
         Ok(Self { cpu, kind: kind(&builder), members })
     }
 
-    /// Returns whether it joined. The kernel refuses a group that could never fit on the PMU.
+    /// Returns whether it joined. Some kernels refuse a group that could never fit on the PMU, and on
+    /// others it is [crowded out](Self::is_crowded_out) from the start.
     pub fn add(&mut self, event: usize, builder: &Builder) -> bool {
         if self.kind.is_none() || self.kind != kind(builder) {
             return false;
@@ -83,5 +84,13 @@ impl Group {
             *last = now;
         }
         Ok(())
+    }
+}
+
+/// The leader is closed last. After a CPU has gone offline, some kernels leave the other members pointing
+/// at it, and would read it after it is freed.
+impl Drop for Group {
+    fn drop(&mut self) {
+        while self.members.pop().is_some() {}
     }
 }

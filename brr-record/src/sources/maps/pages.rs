@@ -21,7 +21,10 @@ const HASHES_PER_PAGE: u64 = 32;
 const LOOSE_HASHES: u64 = 1 << 24;
 
 struct Kept {
-    touch: Touch,
+    map_id: Option<u32>,
+    part: Part,
+    page: u64,
+    line: u16,
     stack_id: i64,
     cpu: u32,
 }
@@ -45,24 +48,20 @@ impl Pages {
     /// Reservoir sampling: each touch of the interval is as likely to stay as any other.
     pub fn add(&mut self, touch: Touch, stack_id: i64, cpu: u32) {
         let most = if self.intervals < EARLY_INTERVALS { EARLY_ROWS } else { LATER_ROWS };
-        let new = Kept { touch, stack_id, cpu };
         self.offered += 1;
         if self.kept.len() < most {
-            return self.kept.push(new);
+            return self.kept.push(self.keep(touch, stack_id, cpu));
         }
-        if let Some(kept) = self.kept.get_mut(self.chance.u64(..self.offered) as usize) {
-            *kept = new;
+        let at = self.chance.u64(..self.offered) as usize;
+        if at < self.kept.len() {
+            self.kept[at] = self.keep(touch, stack_id, cpu);
         }
     }
 
     pub fn add_rows(&mut self, interval_id: i64, rows: &mut Vec<PageSample>) {
-        let place = |(index, Kept { touch, .. }): (usize, &Kept)| {
-            (touch.map_id, touch.part, self.place(touch), index)
-        };
-        let mut places: Vec<_> = self.kept.iter().enumerate().map(place).collect();
         // In this order they take the least room.
-        places.sort_unstable_by_key(|&(map_id, part, (page, _), _)| (map_id, part, page));
-        rows.extend(places.iter().map(|&(.., place, at)| self.kept[at].row(place, interval_id)));
+        self.kept.sort_unstable_by_key(|kept| (kept.map_id, kept.part, kept.page));
+        rows.extend(self.kept.iter().map(|kept| kept.row(interval_id)));
         self.intervals += usize::from(self.offered > 0);
         self.offered = 0;
         self.kept.clear();
@@ -72,20 +71,20 @@ impl Pages {
         self.intervals = 0;
     }
 
-    /// What stands for the page, and for the line in it.
-    fn place(&self, touch: &Touch) -> (u64, u64) {
+    /// Gives the touch what stands for its page, and for the line in that.
+    fn keep(&self, touch: Touch, stack_id: i64, cpu: u32) -> Kept {
         let hash = self.key.hash_one(touch.address / self.page_bytes);
         let hashes = |bytes| (bytes / self.page_bytes + 2) * HASHES_PER_PAGE;
         let lines = self.page_bytes / LINE_BYTES;
         let page = hash % touch.part_bytes.map_or(LOOSE_HASHES, hashes);
-        (page, (touch.address / LINE_BYTES + (hash >> 48)) % lines)
+        let line = ((touch.address / LINE_BYTES + (hash >> 48)) % lines) as u16;
+        Kept { map_id: touch.map_id, part: touch.part, page, line, stack_id, cpu }
     }
 }
 
 impl Kept {
-    fn row(&self, (page, line): (u64, u64), interval_id: i64) -> PageSample {
-        let Self { touch, stack_id, cpu } = self;
-        let part = match touch.part {
+    fn row(&self, interval_id: i64) -> PageSample {
+        let part = match self.part {
             Part::Head | Part::Index => "index",
             Part::Data => "data",
             Part::Slab => "slab",
@@ -93,12 +92,12 @@ impl Kept {
         };
         PageSample {
             interval_id,
-            stack_id: *stack_id,
-            map_id: touch.map_id.map(i64::from),
+            stack_id: self.stack_id,
+            map_id: self.map_id.map(i64::from),
             part: part.into(),
-            cpu: matches!(touch.part, Part::PerCpu | Part::Index).then_some((*cpu).into()),
-            page: page as i64,
-            line: line as i64,
+            cpu: matches!(self.part, Part::PerCpu | Part::Index).then_some(self.cpu.into()),
+            page: self.page as i64,
+            line: self.line.into(),
         }
     }
 }

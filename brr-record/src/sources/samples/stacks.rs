@@ -33,16 +33,21 @@ pub struct Stack {
     pub in_user_trap: bool,
 }
 
+/// A `u128`, without the padding that its alignment would add to a table's entries.
+type Digest = [u64; 2];
+
 pub struct Stacks {
     keep_all: bool,
     /// Valid for one generation of the symbols. The key is a digest, too long ever to collide,
     /// since comparing the addresses themselves would miss the cache on every sample.
-    by_addresses: FxHashMap<u128, Stack>,
+    by_addresses: FxHashMap<Digest, usize>,
+    /// What those lead to. In the table, which is half empty, they would take twice the memory.
+    stacks: Vec<Stack>,
     /// Likewise, by address and whether that is a return address. New stacks have few new frames.
     known_places: FxHashMap<(u64, bool), Place>,
     generation: u64,
     /// The ids, by a digest of the frames.
-    by_frames: FxHashMap<u128, i64>,
+    by_frames: FxHashMap<Digest, i64>,
     next_id: i64,
     call_sites: CallSites,
     places: Vec<Place>,
@@ -54,6 +59,7 @@ impl Stacks {
         Self {
             keep_all,
             by_addresses: FxHashMap::default(),
+            stacks: Vec::new(),
             known_places: FxHashMap::default(),
             generation: 0,
             by_frames: FxHashMap::default(),
@@ -93,8 +99,9 @@ impl Stacks {
         }
         let digest =
             xxh3_128(bytemuck::cast_slice(addresses)) ^ u128::from(FxBuildHasher.hash_one(maps));
-        if let Some(&stack) = self.by_addresses.get(&digest) {
-            return stack;
+        let digest: Digest = bytemuck::cast(digest);
+        if let Some(&position) = self.by_addresses.get(&digest) {
+            return self.stacks[position];
         }
         self.places.clear();
         let mut is_return = false;
@@ -110,7 +117,10 @@ impl Stacks {
             self.by_addresses.clear();
         }
         let stack = self.intern(maps, rows);
-        self.by_addresses.insert(digest, stack);
+        // The table may have been cleared.
+        self.stacks.truncate(self.by_addresses.len());
+        self.by_addresses.insert(digest, self.stacks.len());
+        self.stacks.push(stack);
         stack
     }
 
@@ -152,7 +162,7 @@ impl Stacks {
         self.frames.extend(self.places.iter().map(frame));
         // No function has a negative id.
         self.frames.extend(maps.iter().map(|&(id, in_data)| [-1 - i64::from(in_data), id.into()]));
-        let digest = xxh3_128(bytemuck::cast_slice(&self.frames));
+        let digest: Digest = bytemuck::cast(xxh3_128(bytemuck::cast_slice(&self.frames)));
         if let Some(&id) = self.by_frames.get(&digest) {
             return id;
         }
