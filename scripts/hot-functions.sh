@@ -7,31 +7,34 @@ work=$(mktemp -d)
 packets=$!
 "$1" syscalls syscall_tracer >/dev/null &
 trap 'rm -rf "$work"; kill $packets $!' EXIT
+installed=$(realpath "$2") static=$(realpath "$3")
+cd "$work"
 
 # run_by RECORDER: gives each function a breakpoint that goes when it is first hit.
 run_by() {
-    nm -n "$1" | awk '$2 ~ /^[tTW]$/ && !seen[$1]++ { print $1, $3 }' >"$work/functions"
-    main=$(awk '$2 == "main" { print $1 }' "$work/functions")
+    nm -n "$1" | awk '$2 ~ /^[tTW]$/ { print $1, $3 }' >functions
+    main=$(awk '$2 == "main" { print $1 }' functions)
     {
         echo "set \$base = (long) &main - 0x$main"
-        awk '{ print "tbreak *$base + 0x" $1 }' "$work/functions"
-    } >"$work/set"
+        awk '{ print "tbreak *$base + 0x" $1 }' functions
+    } >breakpoints
     # This loop ends with an error when the recorder exits.
-    printf 'while 1\ncontinue\nend\n' >"$work/go"
-    rm -f "$work/a.brr"
+    printf 'while 1\ncontinue\nend\n' >go
+    rm -f a.brr
     gdb -nx -batch -readnever -ex 'set breakpoint always-inserted on' \
-        -ex "starti -o $work/a.brr -d 30s --keep-all -F 4999" -x "$work/set" -x "$work/go" \
-        -ex "starti -o $work/a.brr -d 15s --force" -x "$work/go" "$1" >"$work/log" 2>&1 || :
-    [ "$(grep -c 'brr-record: wrote' "$work/log")" = 2 ] || { tail "$work/log" >&2 && exit 1; }
-    sed -n 's/.*Temporary breakpoint \([0-9]*\), .*/\1/p' "$work/log" |
-        awk 'NR == FNR { hit[$1]; next } FNR in hit { print $2 }' - "$work/functions"
+        -ex "starti -o a.brr -d 30s --keep-all -F 4999" -x breakpoints -x go \
+        -ex "starti -o a.brr -d 15s --force" -x go "$1" >log 2>&1 || :
+    [ "$(grep -c 'brr-record: wrote' log)" = 2 ] || { tail log >&2 && exit 1; }
+    # A function may have several names, of which gdb reports one.
+    sed -n 's/.*Temporary breakpoint \([0-9]*\), .*/\1/p' log |
+        awk 'NR == FNR { hit[$1]; next } FNR in hit { at = $1 } $1 "" == at "" { print $2 }' - functions
 }
-run_by "$2" >"$work/installed"
-run_by "$3" >"$work/static"
+run_by "$installed" >first
+run_by "$static" >second
 
 echo '# The functions that a usual recording runs, from make hot-functions. build.rs says what for.'
 # The C library's functions cannot be moved one by one. The hashes in Rust's names, and the suffixes
 # of copies, differ from build to build.
-grep -E '^_(ZN|R)' "$work/static" | cat "$work/installed" - |
+grep -E '^_(ZN|R)' second | cat first - |
     sed -E 's/17h[0-9a-f]{16}E.*/17h*/; /^_R/s/Cs[0-9A-Za-z]+_/*/g; s/\.(llvm|part|isra|constprop|[0-9]).*/.*/' |
     LC_ALL=C sort -u

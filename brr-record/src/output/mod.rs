@@ -7,12 +7,13 @@ mod rotation;
 mod scribe;
 mod target;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
 use std::sync::mpsc::{self, Sender};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
 use anyhow::{Result, anyhow};
+use brr_format::tables::Sample;
 use brr_format::{Manifest, Rows, StopReason};
 
 pub use self::destination::Destination;
@@ -56,6 +57,14 @@ struct Progress {
     file_bytes: AtomicU64,
     /// The size of the current file's last flush, the first one aside.
     flush_bytes: AtomicU64,
+    /// The emptied buffer of the last samples that were written.
+    spare: Mutex<Vec<Sample>>,
+}
+
+impl Progress {
+    fn spare(&self) -> MutexGuard<'_, Vec<Sample>> {
+        self.spare.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 pub struct Output {
@@ -116,6 +125,11 @@ impl Output {
         self.progress.jobs.fetch_add(1, SeqCst);
         // After a failure the rows have nowhere to go, and `join` says why.
         let _ = self.jobs.as_ref().map(|jobs| jobs.send(job));
+    }
+
+    /// An empty buffer for samples. One that has served before need not be faulted in again.
+    pub fn spare_buffer(&self) -> Vec<Sample> {
+        std::mem::take(&mut self.progress.spare())
     }
 
     /// No more jobs follow. Unless the last one finished the file, it stays incomplete.

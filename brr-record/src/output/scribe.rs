@@ -71,13 +71,7 @@ impl Scribe {
     fn write(&mut self, first: &Manifest, inbox: &Receiver<Job>) -> Result<()> {
         let (mut writer, mut committed_bytes) = (self.start(first)?, None);
         for Job { mut rows, then } in inbox {
-            let samples = std::mem::take(rows.of::<Sample>());
-            // Each CPU's are in order, so that times are then small steps apart.
-            let mut runs: Vec<_> = samples.chunk_by(|a, b| a.cpu == b.cpu).collect();
-            runs.sort_by_key(|run| run[0].cpu);
-            let appended = runs.into_iter().try_for_each(|run| writer.append(run));
-            appended.map_err(|error| self.explain(error))?;
-            drop(samples);
+            self.append(&mut writer, std::mem::take(rows.of()))?;
             writer.write(rows).map_err(|error| self.explain(error))?;
             match then {
                 Then::More => {}
@@ -107,6 +101,20 @@ impl Scribe {
             }
         }
         Ok(())
+    }
+
+    fn append(&self, writer: &mut FileWriter, mut samples: Vec<Sample>) -> Result<()> {
+        // Each CPU's are in order, so that times are then small steps apart.
+        let mut runs: Vec<_> = samples.chunk_by(|a, b| a.cpu == b.cpu).collect();
+        runs.sort_by_key(|run| run[0].cpu);
+        let appended = runs.into_iter().try_for_each(|run| writer.append(run));
+        if !samples.is_empty() {
+            // What a stall has made it grow by is given back.
+            samples.shrink_to(4 * samples.len());
+            samples.clear();
+            *self.progress.spare() = samples;
+        }
+        appended.map_err(|error| self.explain(error))
     }
 
     fn start(&self, manifest: &Manifest) -> Result<FileWriter> {

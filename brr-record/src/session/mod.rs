@@ -122,7 +122,6 @@ fn reuse_heap() {
     // SAFETY: they take no pointers.
     unsafe {
         libc::malloc_trim(0);
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
         libc::mallopt(libc::M_TRIM_THRESHOLD, 4 << 20);
     }
 }

@@ -191,10 +191,12 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    /// By now the writer has freed the last chunk of samples, whose memory can serve again.
+    /// By now the writer is usually done with the last chunk of samples, so that one buffer is enough.
     fn make_room(&mut self) {
         let samples = self.capture.sink.rows.of::<Sample>();
-        samples.reserve_exact((2 * CHUNK_SAMPLES).saturating_sub(samples.len()));
+        if samples.capacity() == 0 {
+            *samples = self.output.spare_buffer();
+        }
     }
 
     fn is_backed_up(&self) -> bool {

@@ -181,7 +181,7 @@ impl Sampler {
                         self.tally.stats_on = switch.is_some_and(|switch| switch.1);
                         let stack =
                             self.tally.add(origin, &sample, &self.events[event.index], sink);
-                        if let Some(function_id) = stack.bpf_function_id {
+                        if let Some(function_id) = stack.bpf_function_id() {
                             self.unmeasured.note(function_id, time_ns, self.tally.stats_on);
                         }
                         // Our own lookups of symbols are test runs too.
@@ -189,7 +189,7 @@ impl Sampler {
                             self.in_test_runs.push(Sighting {
                                 time_ns,
                                 tid,
-                                prog_id: stack.bpf_function_id.map(prog_id_of),
+                                prog_id: stack.bpf_function_id().map(prog_id_of),
                                 worth_ns: SECOND / self.frequency_hz as i64,
                                 stats_on: self.tally.stats_on,
                             });

@@ -2,6 +2,7 @@
 //! and no allocation.
 
 use std::hash::BuildHasher;
+use std::num::NonZeroI64;
 
 use brr_format::Rows;
 use brr_format::kernel_roles::{Hook, Role};
@@ -17,20 +18,32 @@ const MOST_STACKS: usize = 16_384;
 /// So many of the outermost frames are the way into the kernel.
 pub const ENTRY_FRAMES: usize = 3;
 
-/// What the samples of one stack have in common.
+/// What the samples of one stack have in common. Thousands are kept, so its ids are packed.
 #[derive(Clone, Copy)]
 pub struct Stack {
-    /// `None` when its samples are only counted.
-    pub id: Option<i64>,
+    /// Negative when its samples are only counted.
+    id: i64,
     pub leaf_function_id: i64,
-    /// The innermost function of a selected program.
-    pub bpf_function_id: Option<i64>,
+    /// The ids of programs' functions are above 0.
+    bpf_function_id: Option<NonZeroI64>,
     pub involves_bpf: bool,
     pub in_syscall: bool,
     /// Whether it is within a loop of `BPF_PROG_TEST_RUN`.
     pub in_test_run: bool,
     /// Whether the process entered the kernel by a trap such as a uprobe's.
     pub in_user_trap: bool,
+}
+
+impl Stack {
+    /// `None` when its samples are only counted.
+    pub fn id(&self) -> Option<i64> {
+        (self.id >= 0).then_some(self.id)
+    }
+
+    /// The innermost function of a selected program.
+    pub fn bpf_function_id(&self) -> Option<i64> {
+        self.bpf_function_id.map(NonZeroI64::get)
+    }
 }
 
 /// A `u128`, without the padding that its alignment would add to a table's entries.
@@ -40,9 +53,7 @@ pub struct Stacks {
     keep_all: bool,
     /// Valid for one generation of the symbols. The key is a digest, too long ever to collide,
     /// since comparing the addresses themselves would miss the cache on every sample.
-    by_addresses: FxHashMap<Digest, usize>,
-    /// What those lead to. In the table, which is half empty, they would take twice the memory.
-    stacks: Vec<Stack>,
+    by_addresses: FxHashMap<Digest, Stack>,
     /// Likewise, by address and whether that is a return address. New stacks have few new frames.
     known_places: FxHashMap<(u64, bool), Place>,
     generation: u64,
@@ -59,7 +70,6 @@ impl Stacks {
         Self {
             keep_all,
             by_addresses: FxHashMap::default(),
-            stacks: Vec::new(),
             known_places: FxHashMap::default(),
             generation: 0,
             by_frames: FxHashMap::default(),
@@ -100,8 +110,8 @@ impl Stacks {
         let digest =
             xxh3_128(bytemuck::cast_slice(addresses)) ^ u128::from(FxBuildHasher.hash_one(maps));
         let digest: Digest = bytemuck::cast(digest);
-        if let Some(&position) = self.by_addresses.get(&digest) {
-            return self.stacks[position];
+        if let Some(&stack) = self.by_addresses.get(&digest) {
+            return stack;
         }
         self.places.clear();
         let mut is_return = false;
@@ -117,10 +127,7 @@ impl Stacks {
             self.by_addresses.clear();
         }
         let stack = self.intern(maps, rows);
-        // The table may have been cleared.
-        self.stacks.truncate(self.by_addresses.len());
-        self.by_addresses.insert(digest, self.stacks.len());
-        self.stacks.push(stack);
+        self.by_addresses.insert(digest, stack);
         stack
     }
 
@@ -146,9 +153,9 @@ impl Stacks {
         let leaf_function_id = self.places[0].function_id;
         let maps = if involves_bpf { maps } else { &[] };
         Stack {
-            id: keep.then(|| self.id(maps, rows)),
+            id: if keep { self.id(maps, rows) } else { -1 },
             leaf_function_id,
-            bpf_function_id,
+            bpf_function_id: bpf_function_id.and_then(NonZeroI64::new),
             involves_bpf,
             in_syscall,
             in_test_run,
@@ -218,7 +225,7 @@ mod tests {
         let mut stacks = Stacks::new(false);
         symbols.add_program(1, 100, 0x1000, 0x100, true);
         let first = stacks.kernel(&[0x1010], &[], &mut symbols, &mut rows);
-        assert_eq!(stacks.kernel(&[0x1010], &[], &mut symbols, &mut rows).id, first.id);
+        assert_eq!(stacks.kernel(&[0x1010], &[], &mut symbols, &mut rows).id(), first.id());
         symbols.add_program(2, 200, 0x1000, 0x100, true);
         stacks.kernel(&[0x1010], &[], &mut symbols, &mut rows);
         let functions: Vec<_> = rows.of::<Frame>().iter().map(|frame| frame.function_id).collect();
@@ -231,7 +238,7 @@ mod tests {
         let mut stacks = Stacks::new(false);
         symbols.add_program(1, 100, 0x1000, 0x100, true);
         let ids = [&[(7, true)][..], &[(8, true)], &[], &[(7, true)]]
-            .map(|maps| stacks.kernel(&[0x1010], maps, &mut symbols, &mut rows).id.unwrap());
+            .map(|maps| stacks.kernel(&[0x1010], maps, &mut symbols, &mut rows).id().unwrap());
         assert_eq!(ids, [0, 1, 2, 0]);
         assert_eq!((rows.of::<Frame>().len(), rows.of::<PointedMap>().len()), (3, 2));
     }

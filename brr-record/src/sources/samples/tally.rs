@@ -124,7 +124,7 @@ impl Tally {
             self.in_bpf[cpu as usize] += 1;
         }
         if let Some(stack_id) =
-            stack.id.filter(|_| self.pids.is_empty() || self.pids.contains(&pid))
+            stack.id().filter(|_| self.pids.is_empty() || self.pids.contains(&pid))
         {
             self.kept_samples += 1;
             sink.threads.insert((pid, tid));
