@@ -33,8 +33,8 @@ run_by "$installed" >first
 run_by "$static" >second
 
 echo '# The functions that a usual recording runs, from make hot-functions. build.rs says what for.'
-# The C library's functions cannot be moved one by one. The hashes in Rust's names, and the suffixes
-# of copies, differ from build to build.
-grep -E '^_(ZN|R)' second | cat first - |
-    sed -E 's/17h[0-9a-f]{16}E.*/17h*/; /^_R/s/Cs[0-9A-Za-z]+_/*/g; s/\.(llvm|part|isra|constprop|[0-9]).*/.*/' |
-    LC_ALL=C sort -u
+# The C library's functions cannot be moved one by one. In Rust's names, the hashes of crates and the
+# references back differ from build to build, as do the suffixes of copies.
+grep '^_R' second | cat first - |
+    sed -E '/^_R/s/(Cs|B)[0-9A-Za-z]*_/*/g; s/\.(llvm|part|isra|constprop|[0-9]).*/*/; s/(.{160}).+/\1*/' |
+    tr -s '*' | LC_ALL=C sort -u

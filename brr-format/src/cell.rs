@@ -3,6 +3,7 @@
 //! Every integer is a signed 64-bit one: Spark has no unsigned types, and one width spares
 //! queries their casts. Parquet's encodings make the width free.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -43,11 +44,11 @@ macro_rules! value {
                 Arc::new(<$array>::from(values.map($view).collect::<Vec<_>>()))
             }
             fn for_parquet<'a>(values: impl Iterator<Item = &'a Self>) -> Values {
-                Values::$values(values)
+                Values::$values(values.map($view))
             }
             fn reader(array: &dyn Array) -> Option<impl Fn(usize) -> Option<Self>> {
                 let array: &$array = $cast(array)?;
-                Some(|row| array.is_valid(row).then(|| array.value(row).into()))
+                Some(|row| array.is_valid(row).then(|| array.value(row).to_owned().into()))
             }
         }
     };
@@ -56,6 +57,15 @@ macro_rules! value {
 value!(i64, Int64, Int64Array, i64::clone, AsArray::as_primitive_opt::<Int64Type>, integers);
 value!(bool, Boolean, BooleanArray, bool::clone, AsArray::as_boolean_opt, booleans);
 value!(String, Utf8, StringArray, String::as_str, AsArray::as_string_opt::<i32>, bytes);
+// For one of a few words, in a table of many rows.
+value!(
+    Cow<'static, str>,
+    Utf8,
+    StringArray,
+    AsRef::<str>::as_ref,
+    AsArray::as_string_opt::<i32>,
+    bytes
+);
 value!(Vec<u8>, Binary, BinaryArray, Vec::as_slice, AsArray::as_binary_opt::<i32>, bytes);
 
 impl<V: Value> Cell for V {

@@ -26,7 +26,7 @@ crate::schema::tables! {
         map_id: Option<i64> => Keep,
         /// `index` (buckets, pointers to per-CPU values, a ring's positions), `data` (elements or
         /// values allocated together), `slab` (elements allocated one by one) or `per_cpu`.
-        part: String => Keep,
+        part: std::borrow::Cow<'static, str> => Keep,
         /// For `per_cpu` and `index`, the CPU.
         cpu: Option<i64> => Keep,
         /// A number that stands for the page within that part. It is a hash with a key that is

@@ -20,12 +20,12 @@ pub enum Values {
 }
 
 impl Values {
-    pub(crate) fn integers<'a>(values: impl Iterator<Item = &'a i64>) -> Self {
-        Self::Integers(values.copied().collect())
+    pub(crate) fn integers(values: impl Iterator<Item = i64>) -> Self {
+        Self::Integers(values.collect())
     }
 
-    pub(crate) fn booleans<'a>(values: impl Iterator<Item = &'a bool>) -> Self {
-        Self::Booleans(values.copied().collect())
+    pub(crate) fn booleans(values: impl Iterator<Item = bool>) -> Self {
+        Self::Booleans(values.collect())
     }
 
     pub(crate) fn bytes<'a, V: AsRef<[u8]> + ?Sized + 'a>(
