@@ -2,6 +2,7 @@
 # hot-functions.sh WORKLOAD INSTALLED STATIC: prints the functions that these two recorders run on a
 # busy host, as the patterns of brr-record/hot-functions.txt. The recorders must have their symbols.
 set -eu
+unset RUST_BACKTRACE
 work=$(mktemp -d)
 "$1" run xdp_nat xdp_router xdp_sketch xdp_tunnel tail_chain >/dev/null &
 packets=$!

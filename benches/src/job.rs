@@ -50,6 +50,8 @@ impl Job {
         let (reader, writer) = std::io::pipe()?;
         let mut command = Command::new(program);
         command.args(words).args(more).current_dir(folder.dir()).env("HOME", folder.dir());
+        // With a developer's setting, errors that the recorder only notes would each unwind its stack.
+        command.env_remove("RUST_BACKTRACE");
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer).process_group(0);
         // SAFETY: prctl is async-signal-safe, and takes no pointer here.
         unsafe {
