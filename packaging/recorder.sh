@@ -7,12 +7,10 @@ target=${CARGO_TARGET_DIR:-$PWD/target}/static-$1
 
 # Linked statically, the getrandom crate would not find the system call, and need /dev/urandom.
 flags="'-C', 'target-feature=+crt-static', '--cfg', 'getrandom_backend=\"linux_getrandom\"'"
-# These flags take the place of those in brr-record/.cargo/config.toml.
-flags="$flags, '-C', 'symbol-mangling-version=v0'"
 # Packed, the relocations that it reads at its start are a fortieth of the size.
 flags="$flags, '-C', 'link-arg=-Wl,-z,pack-relative-relocs'"
 env "LIBBPF_SYS_LIBRARY_PATH_$(uname -m)_unknown_linux_gnu=/usr/lib/$(uname -m)-linux-gnu" \
     scripts/cargo-for.sh "$triple" build --release -p brr-record --features libbpf-rs/static \
-    --config brr-record/.cargo/config.toml --config 'profile.release.panic = "abort"' \
+    --config brr-record/.cargo/config.toml \
     --target-dir "$target" --config "target.$triple.rustflags = [$flags]" >&2
 echo "$target/$triple/release/brr-record"

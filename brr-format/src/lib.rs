@@ -20,7 +20,7 @@ pub use error::Error;
 pub use manifest::Manifest;
 pub use read::*;
 pub use schema::{Column, Identity, Row, Sharing, Table};
-pub use write::{Rows, Writer};
+pub use write::{Pending, Rows, Writer};
 
 /// The format version that this crate writes, and the newest that it reads.
 pub const FORMAT_VERSION: u32 = 1;

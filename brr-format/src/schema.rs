@@ -63,7 +63,7 @@ pub enum Identity {
 }
 
 /// A row of a table.
-pub trait Row: Sized + Send + 'static {
+pub trait Row: Clone + Send + 'static {
     const TABLE: &'static Table;
     fn to_batch(rows: &[Self]) -> RecordBatch;
     /// What the writer takes of the column at this position.

@@ -93,9 +93,9 @@ crate::schema::tables! {
     adjustments: struct Adjustment {
         /// When.
         time_ns: i64 => Keep,
-        /// What changed: `stats`, `frequency`, `budget`, `cpus`, `spans`, `programs` (they were
-        /// loaded too often to copy each), `survey` (attachments, maps or slots could not be read)
-        /// or `state` (the recorder was suspended).
+        /// What changed: `stats`, `frequency`, `budget`, `cpus`, `counters`, `spans`, `programs`
+        /// (they were loaded too often to copy each), `survey` (attachments, maps or slots could not
+        /// be read) or `state` (the recorder was suspended).
         setting: String => Keep,
         /// Its new value.
         value: String => Keep,

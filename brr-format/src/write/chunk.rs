@@ -33,10 +33,14 @@ pub(super) const BATCH_ROWS: usize = 1024;
 pub(super) struct Chunk {
     column: ColumnDescPtr,
     properties: WriterPropertiesPtr,
-    /// The cells so far, until there is a writer.
-    runs: Runs,
-    writer: Option<Box<Typed>>,
+    so_far: SoFar,
     pages: Pages,
+}
+
+/// What holds the cells that are not in a page yet.
+enum SoFar {
+    Runs(Runs),
+    Writer(Box<Typed>),
 }
 
 /// The crate's own enum of writers would put the code for five more types into the recorder.
@@ -51,19 +55,24 @@ struct Pages(Arc<Mutex<Vec<u8>>>);
 
 impl Chunk {
     pub fn new(column: ColumnDescPtr, properties: WriterPropertiesPtr) -> Self {
-        Self { column, properties, runs: Runs::default(), writer: None, pages: Pages::default() }
+        Self { column, properties, so_far: SoFar::Runs(Runs::default()), pages: Pages::default() }
     }
 
     pub fn write(&mut self, cells: &Cells) -> Result<()> {
-        if let (None, Values::Integers(values)) = (&self.writer, &cells.values)
-            && self.runs.may_go_on()
+        let runs = match &mut self.so_far {
+            SoFar::Runs(runs) => runs,
+            SoFar::Writer(writer) => return writer.write(cells),
+        };
+        if let Values::Integers(values) = &cells.values
+            && runs.may_go_on()
             && self.properties.dictionary_enabled(self.column.path())
         {
-            self.runs.add(values, cells.levels.as_deref());
+            runs.add(values, cells.levels.as_deref());
             return Ok(());
         }
-        let writer = self.take_writer()?;
-        self.writer.insert(writer).write(cells)
+        let writer = Typed::of(std::mem::take(runs), &self.column, &self.properties, &self.pages)?;
+        self.so_far = SoFar::Writer(writer.into());
+        self.write(cells)
     }
 
     /// The size of the pages that are done.
@@ -72,40 +81,41 @@ impl Chunk {
     }
 
     /// Its pages, and what the footer says of them.
-    pub fn close(mut self) -> Result<(Bytes, ColumnCloseResult)> {
-        let mut closed = if self.runs.are_long() {
-            let with_statistics =
-                self.properties.statistics_enabled(self.column.path()) != EnabledStatistics::None;
-            run_pages::write(&self.runs, self.column.clone(), with_statistics, &mut self.pages)
-        } else {
-            self.take_writer()?.close()
+    pub fn close(self) -> Result<(Bytes, ColumnCloseResult)> {
+        let Self { column, properties, so_far, mut pages } = self;
+        let mut closed = match so_far {
+            SoFar::Runs(runs) if runs.are_long() => {
+                let with_statistics =
+                    properties.statistics_enabled(column.path()) != EnabledStatistics::None;
+                run_pages::write(&runs, column, with_statistics, &mut pages)
+            }
+            SoFar::Runs(runs) => Typed::of(runs, &column, &properties, &pages)?.close(),
+            SoFar::Writer(writer) => writer.close(),
         }?;
         let zstd = Compression::ZSTD(ZstdLevel::try_new(LEVEL)?);
         closed.metadata = closed.metadata.into_builder().set_compression(zstd).build()?;
-        Ok((std::mem::take(&mut *self.pages.bytes()).into(), closed))
-    }
-
-    /// A writer that has all the cells so far.
-    fn take_writer(&mut self) -> Result<Box<Typed>> {
-        if let Some(writer) = self.writer.take() {
-            return Ok(writer);
-        }
-        let mut writer = Typed::new(self.column.clone(), self.properties.clone(), &self.pages);
-        let nullable = self.column.max_def_level() > 0;
-        let mut waiting = std::mem::take(&mut self.runs).into_batches(BATCH_ROWS, nullable);
-        waiting.try_for_each(|cells| writer.write(&cells))?;
-        Ok(writer.into())
+        Ok((std::mem::take(&mut *pages.bytes()).into(), closed))
     }
 }
 
 impl Typed {
-    fn new(column: ColumnDescPtr, properties: WriterPropertiesPtr, pages: &Pages) -> Self {
+    /// A writer that has been given these runs.
+    fn of(
+        runs: Runs,
+        column: &ColumnDescPtr,
+        properties: &WriterPropertiesPtr,
+        pages: &Pages,
+    ) -> Result<Self> {
+        let mut waiting = runs.into_batches(BATCH_ROWS, column.max_def_level() > 0);
+        let (column, properties) = (column.clone(), properties.clone());
         let sink = Box::new(pages.clone());
-        match column.physical_type() {
+        let mut writer = match column.physical_type() {
             Type::INT64 => Self::Integers(ColumnWriterImpl::new(column, properties, sink)),
             Type::BOOLEAN => Self::Booleans(ColumnWriterImpl::new(column, properties, sink)),
             _ => Self::Bytes(ColumnWriterImpl::new(column, properties, sink)),
-        }
+        };
+        waiting.try_for_each(|cells| writer.write(&cells))?;
+        Ok(writer)
     }
 
     fn write(&mut self, cells: &Cells) -> Result<()> {

@@ -15,7 +15,7 @@ use parquet::schema::types::{Type, TypePtr};
 
 use super::cells::Cells;
 use super::chunk::{BATCH_ROWS, Chunk};
-use crate::{Column, Row, Table};
+use crate::{Column, Pending, Row, Table};
 
 /// A page's values wait in memory at full width, in every column.
 const PAGE_ROWS: usize = 8192;
@@ -57,11 +57,12 @@ pub(crate) fn parquet(
 
 /// The member for these rows. A column is done before the next begins, so that only one of the
 /// crate's writers takes memory.
-pub(super) fn parquet_of_rows<R: Row>(rows: &[R]) -> Result<Vec<u8>> {
-    let mut encoder = Encoder::new(R::TABLE, rows.len() >= DICTIONARY_ROWS)?;
+pub(super) fn parquet_of_rows<P: Pending>(rows: &[P]) -> Result<Vec<u8>> {
+    let mut encoder = Encoder::new(P::Row::TABLE, rows.len() >= DICTIONARY_ROWS)?;
     for group in rows.chunks(GROUP_ROWS) {
         let mut chunks = encoder.new_chunks().into_iter().enumerate().map(|(column, mut chunk)| {
-            let mut batches = group.chunks(BATCH_ROWS).map(|rows| R::for_parquet(rows, column));
+            let cells = |rows| Row::for_parquet(&P::rows(rows), column);
+            let mut batches = group.chunks(BATCH_ROWS).map(cells);
             batches.try_for_each(|cells| chunk.write(&cells)).map(|()| chunk)
         });
         encoder.add_group(&mut chunks)?;

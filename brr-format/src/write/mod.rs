@@ -19,7 +19,7 @@ use parquet::errors::ParquetError;
 pub use self::cells::{Cells, Values};
 use self::encode::Encoder;
 pub(crate) use self::encode::parquet as encode_member;
-pub use self::rows::Rows;
+pub use self::rows::{Pending, Rows};
 use self::zip::ZipStream;
 use crate::commit::{self, Commit, Listed};
 use crate::tables::Sample;

@@ -15,6 +15,9 @@ use super::{Destination, Job, Progress, Target, Then, Written};
 use crate::kernel::clock;
 use crate::kernel::waiter::Waiter;
 
+/// The buffer of samples is not shrunk below this.
+const SPARE_SAMPLES: usize = 2 << 10;
+
 type FileWriter = Writer<BufWriter<Watched>>;
 
 /// Tells a file that takes no data from a writer that is merely slow.
@@ -110,7 +113,7 @@ impl Scribe {
         let appended = runs.into_iter().try_for_each(|run| writer.append(run));
         if !samples.is_empty() {
             // What a stall has made it grow by is given back.
-            samples.shrink_to(4 * samples.len());
+            samples.shrink_to(SPARE_SAMPLES.max(2 * samples.len()));
             samples.clear();
             *self.progress.spare() = samples;
         }

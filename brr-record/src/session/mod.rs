@@ -115,8 +115,8 @@ fn keep_heap_small() {
     }
 }
 
-/// From here on the same few buffers come and go many times a second. Handing each back to the kernel,
-/// and faulting it in again, would take a tenth of our time.
+/// From here on the same few small buffers come and go many times a second. The heap keeps their room,
+/// so that it need not be faulted in again each time.
 fn reuse_heap() {
     #[cfg(target_env = "gnu")]
     // SAFETY: they take no pointers.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use brr_format::tables::{Adjustment, Frame, PageSample, Sample};
+use brr_format::tables::{Adjustment, Frame, Sample};
 use brr_format::{Manifest, Rows, StopReason};
 
 use super::budget::{Budget, Decision, HIGHEST_HZ, SURGE_POLL_NS};
@@ -16,11 +16,12 @@ use crate::cli;
 use crate::kernel::clock::{self, MILLISECOND, SECOND};
 use crate::kernel::waiter::Waiter;
 use crate::output::{Job, Output, Then};
+use crate::sources::maps::KeptPage;
 
 /// Rows go to the writer early once there are this many, so that memory is flat at any rate.
 const CHUNK_ROWS: usize = 1 << 15;
 /// Samples go sooner, since the writer gathers them into large members.
-const CHUNK_SAMPLES: usize = 2 << 10;
+const CHUNK_SAMPLES: usize = 768;
 /// So do their pages and the frames of their stacks, which are many only in a file's first seconds.
 const CHUNK_PAGES: usize = 4 << 10;
 const CHUNK_FRAMES: usize = 3 << 10;
@@ -215,8 +216,8 @@ impl<'a> Run<'a> {
         if waiting.of::<Sample>().len() >= CHUNK_SAMPLES {
             std::mem::swap(rows.of::<Sample>(), waiting.of());
         }
-        if waiting.of::<PageSample>().len() >= CHUNK_PAGES {
-            std::mem::swap(rows.of::<PageSample>(), waiting.of());
+        if waiting.of::<KeptPage>().len() >= CHUNK_PAGES {
+            std::mem::swap(rows.of::<KeptPage>(), waiting.of());
         }
         if waiting.of::<Frame>().len() >= CHUNK_FRAMES {
             std::mem::swap(rows.of::<Frame>(), waiting.of());

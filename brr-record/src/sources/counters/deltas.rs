@@ -70,19 +70,8 @@ impl Deltas {
     }
 
     fn read(&mut self) -> Result<()> {
-        let mut open = std::mem::take(&mut self.open);
-        let outcome = open.iter_mut().try_for_each(|group| self.add_reading(group));
-        self.open = open;
-        outcome
-    }
-
-    fn add_reading(&mut self, group: &mut Group) -> Result<()> {
-        let cpu = group.cpu;
-        let read = group.read(|index, added| {
-            let sums = self.unreported.entry((index, cpu)).or_default();
-            sums.iter_mut().zip(added).for_each(|(sum, added)| *sum += added);
-        });
-        read.map_err(|error| self.events[group.leader()].unreadable(cpu, &error))
+        let Self { events, open, unreported, .. } = self;
+        open.iter_mut().try_for_each(|group| add_reading(group, events, unreported))
     }
 
     /// A group that has had to wait may never fit again, where its events, each alone, get their turns.
@@ -90,12 +79,12 @@ impl Deltas {
         let crowded = Vec::from_iter(self.open.extract_if(.., |group| group.is_crowded_out()));
         for mut group in crowded {
             // It has gone on counting while the groups before it were replaced.
-            self.add_reading(&mut group)?;
+            add_reading(&mut group, &self.events, &mut self.unreported)?;
             let (first, cpu, events) = (self.open.len(), group.cpu, Vec::from_iter(group.events()));
             drop(group);
             for index in events {
                 let opened = self.open_alone(index, cpu);
-                self.note_failure("When the PMU's counters ran short", opened);
+                self.note_failure("counters", "When the PMU's counters ran short", opened);
             }
             self.enable(first)?;
         }
@@ -103,14 +92,27 @@ impl Deltas {
     }
 
     /// A counter that cannot be opened again is not worth the recording.
-    fn note_failure(&mut self, when: &str, opened: Result<()>) {
+    fn note_failure(&mut self, setting: &str, when: &str, opened: Result<()>) {
         self.failures.extend(opened.err().map(|error| Adjustment {
             time_ns: clock::now_ns(),
-            setting: "cpus".into(),
+            setting: setting.into(),
             value: "partly counted".into(),
             reason: format!("{when}, the recorder {error}."),
         }));
     }
+}
+
+fn add_reading(
+    group: &mut Group,
+    events: &[Event],
+    unreported: &mut BTreeMap<Place, Reading>,
+) -> Result<()> {
+    let cpu = group.cpu;
+    let read = group.read(|index, added| {
+        let sums = unreported.entry((index, cpu)).or_default();
+        sums.iter_mut().zip(added).for_each(|(sum, added)| *sum += added);
+    });
+    read.map_err(|error| events[group.leader()].unreadable(cpu, &error))
 }
 
 fn explain(event: &Event, cpu: u32, error: &io::Error) -> anyhow::Error {
@@ -157,7 +159,7 @@ impl Source for Deltas {
     fn cpus_changed(&mut self, cpus: &[u32]) -> Result<()> {
         self.stop()?;
         let opened = self.open_on(cpus);
-        self.note_failure("After the CPUs changed", opened);
+        self.note_failure("cpus", "After the CPUs changed", opened);
         self.start()
     }
 }

@@ -15,6 +15,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+pub use self::pages::KeptPage;
 use self::pages::Pages;
 pub use self::registers::{Pointers, SAMPLED as SAMPLED_REGISTERS, is_kernel_address};
 use self::survey::Survey;

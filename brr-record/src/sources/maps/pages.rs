@@ -3,8 +3,10 @@
 //! A page's place in an array would give away the key, and a slab page has only its address. So
 //! pages are known by a keyed hash, which still shows when one comes up twice.
 
+use std::borrow::Cow;
 use std::hash::{BuildHasher, RandomState};
 
+use brr_format::Pending;
 use brr_format::tables::PageSample;
 
 use super::directory::Part;
@@ -20,7 +22,9 @@ const HASHES_PER_PAGE: u64 = 32;
 /// The hashes for memory that is not one stretch.
 const LOOSE_HASHES: u64 = 1 << 24;
 
-struct Kept {
+/// A row of `page_samples`, in less than half the room.
+pub struct KeptPage {
+    interval_id: i64,
     map_id: Option<u32>,
     part: Part,
     page: u64,
@@ -33,7 +37,7 @@ pub struct Pages {
     page_bytes: u64,
     key: RandomState,
     chance: fastrand::Rng,
-    kept: Vec<Kept>,
+    kept: Vec<KeptPage>,
     /// The touches of this interval, and the intervals of this file that had any.
     offered: u64,
     intervals: usize,
@@ -58,13 +62,16 @@ impl Pages {
         }
     }
 
-    pub fn add_rows(&mut self, interval_id: i64, rows: &mut Vec<PageSample>) {
+    pub fn add_rows(&mut self, interval_id: i64, rows: &mut Vec<KeptPage>) {
         // In this order they take the least room.
         self.kept.sort_unstable_by_key(|kept| (kept.map_id, kept.part, kept.page));
-        rows.extend(self.kept.iter().map(|kept| kept.row(interval_id)));
+        self.kept.iter_mut().for_each(|kept| kept.interval_id = interval_id);
+        match rows.is_empty() {
+            true => *rows = std::mem::take(&mut self.kept),
+            false => rows.append(&mut self.kept),
+        }
         self.intervals += usize::from(self.offered > 0);
         self.offered = 0;
-        self.kept.clear();
     }
 
     pub fn new_file(&mut self) {
@@ -72,18 +79,34 @@ impl Pages {
     }
 
     /// Gives the touch what stands for its page, and for the line in that.
-    fn keep(&self, touch: Touch, stack_id: i64, cpu: u32) -> Kept {
+    fn keep(&self, touch: Touch, stack_id: i64, cpu: u32) -> KeptPage {
         let hash = self.key.hash_one(touch.address / self.page_bytes);
         let hashes = |bytes| (bytes / self.page_bytes + 2) * HASHES_PER_PAGE;
         let lines = self.page_bytes / LINE_BYTES;
         let page = hash % touch.part_bytes.map_or(LOOSE_HASHES, hashes);
         let line = ((touch.address / LINE_BYTES + (hash >> 48)) % lines) as u16;
-        Kept { map_id: touch.map_id, part: touch.part, page, line, stack_id, cpu }
+        KeptPage {
+            interval_id: 0,
+            map_id: touch.map_id,
+            part: touch.part,
+            page,
+            line,
+            stack_id,
+            cpu,
+        }
     }
 }
 
-impl Kept {
-    fn row(&self, interval_id: i64) -> PageSample {
+impl Pending for KeptPage {
+    type Row = PageSample;
+
+    fn rows(pending: &[Self]) -> Cow<'_, [PageSample]> {
+        pending.iter().map(Self::row).collect()
+    }
+}
+
+impl KeptPage {
+    fn row(&self) -> PageSample {
         let part = match self.part {
             Part::Head | Part::Index => "index",
             Part::Data => "data",
@@ -91,7 +114,7 @@ impl Kept {
             Part::PerCpu => "per_cpu",
         };
         PageSample {
-            interval_id,
+            interval_id: self.interval_id,
             stack_id: self.stack_id,
             map_id: self.map_id.map(i64::from),
             part: part.into(),
@@ -120,12 +143,25 @@ mod tests {
             pages.add(touch(1, page << 12 | 64), page as i64, 0);
         }
         pages.add_rows(0, &mut rows);
+        let rows = KeptPage::rows(&rows);
         let named: HashSet<_> = rows.iter().map(|row| (row.stack_id, row.page)).collect();
         let lines: HashSet<_> = rows.iter().map(|row| (row.stack_id, row.line)).collect();
         let names: HashSet<_> = rows.iter().map(|row| row.page).collect();
         assert_eq!((named.len(), lines.len()), (1000, 2000));
         assert!(names.len() > 950, "{}", names.len());
         assert!(rows.iter().filter(|row| row.page == row.stack_id).count() < 10);
+    }
+
+    #[test]
+    fn rows_of_several_intervals_wait_together() {
+        let (mut pages, mut rows) = (Pages::new(4096), Vec::new());
+        for interval_id in [3, 4, 5] {
+            pages.add(touch(1, 0), 10 * interval_id, 0);
+            pages.add_rows(interval_id, &mut rows);
+        }
+        let rows = KeptPage::rows(&rows);
+        let found = Vec::from_iter(rows.iter().map(|row| (row.interval_id, row.stack_id)));
+        assert_eq!(found, [(3, 30), (4, 40), (5, 50)]);
     }
 
     #[test]
