@@ -106,29 +106,17 @@ impl Job {
 
     /// The size of its perf rings, as far as the kernel leaves that out of its resident memory.
     pub fn uncounted_rings_mb(&self) -> Result<f64> {
-        let is_ring = |name: &str| name.ends_with("[perf_event]");
-        Ok(self.mapped_mb("Size:", is_ring)? - self.mapped_mb("Rss:", is_ring)?)
+        let (smaps, is_ring) = (self.smaps()?, |name: &str| name.ends_with("[perf_event]"));
+        Ok(mapped_mb(&smaps, "Size:", is_ring)? - mapped_mb(&smaps, "Rss:", is_ring)?)
     }
 
     /// The part of its resident memory that is shared libraries.
     pub fn libraries_mb(&self) -> Result<f64> {
-        self.mapped_mb("Rss:", |name| name.contains(".so"))
+        mapped_mb(&self.smaps()?, "Rss:", |name| name.contains(".so"))
     }
 
-    /// The sum of a field of `smaps`, over the mappings with such names.
-    fn mapped_mb(&self, field: &str, is_wanted: impl Fn(&str) -> bool) -> Result<f64> {
-        let pid = self.pid.context("it has ended")?;
-        let (mut counts, mut kilobytes) = (false, 0);
-        for line in std::fs::read_to_string(format!("/proc/{pid}/smaps"))?.lines() {
-            match *Vec::from_iter(line.split_whitespace()) {
-                [label, size, "kB"] if counts && label == field => {
-                    kilobytes += size.parse::<u32>()?
-                }
-                [range, .., name] if range.contains('-') => counts = is_wanted(name),
-                _ => {}
-            }
-        }
-        Ok(f64::from(kilobytes) * 1024.0 / 1e6)
+    fn smaps(&self) -> Result<String> {
+        Ok(std::fs::read_to_string(format!("/proc/{}/smaps", self.pid.context("it has ended")?))?)
     }
 
     /// Waits for the next line that has this text.
@@ -217,4 +205,17 @@ pub fn busy_host(folder: &Folder) -> Result<[Job; 2]> {
 /// The size of a file in the folder.
 pub fn bytes(folder: &Folder, name: &str) -> Result<f64> {
     Ok(std::fs::metadata(folder.path(name))?.len() as f64)
+}
+
+/// The sum of a field of `smaps`, over the mappings with such names.
+fn mapped_mb(smaps: &str, field: &str, is_wanted: impl Fn(&str) -> bool) -> Result<f64> {
+    let (mut counts, mut kilobytes) = (false, 0);
+    for line in smaps.lines() {
+        match *Vec::from_iter(line.split_whitespace()) {
+            [label, size, "kB"] if counts && label == field => kilobytes += size.parse::<u32>()?,
+            [range, .., name] if range.contains('-') => counts = is_wanted(name),
+            _ => {}
+        }
+    }
+    Ok(f64::from(kilobytes) * 1024.0 / 1e6)
 }
