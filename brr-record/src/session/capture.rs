@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use brr_format::Rows;
 use brr_format::tables::{Health, Interval};
 
-use super::budget::{self, HIGHEST_HZ, Prices, Usage};
+use super::budget::{self, Budget, Decision, HIGHEST_HZ, Prices, Usage};
 use crate::events::Event;
 use crate::kernel::kallsyms::{Kallsyms, Lookup};
 use crate::kernel::procfs::RATE_LIMIT;
@@ -346,10 +346,16 @@ impl Capture {
         self.online.iter().copied().filter(wanted).collect()
     }
 
-    pub fn set_frequency(&mut self, frequency_hz: u64) -> Result<()> {
-        self.catch_up()?;
-        self.sampler.frequency_hz = frequency_hz;
-        self.sampler.cover(&self.covered_cpus(), &mut self.sink)
+    /// Samples as often as the budget now allows. Gives the reason, if that is windows of statistics.
+    pub fn follow_frequency(&mut self, budget: &mut Budget) -> Result<Option<Decision>> {
+        let (edges_ns, sampled) = (self.window_edges_ns(), self.sampler.open_events());
+        let decision = budget.make_way_for_windows(edges_ns, self.cpu_count(), sampled);
+        if let Some(frequency_hz) = budget.take_new_frequency() {
+            self.catch_up()?;
+            self.sampler.frequency_hz = frequency_hz;
+            self.sampler.cover(&self.covered_cpus(), &mut self.sink)?;
+        }
+        Ok(decision)
     }
 
     /// Says again whatever the rows to come may refer to. The sink is empty.

@@ -215,6 +215,8 @@ fn plan_budget(
             let decision = budget.statistics.preview(glimpse, capture.cpu_count());
             if decision.is_some() {
                 capture.switch_stats_off(false)?;
+                // The first frequency is explained as a whole, once recording has begun.
+                capture.follow_frequency(&mut budget)?;
             }
             Ok((budget, decision))
         }

@@ -311,10 +311,10 @@ impl<'a> Run<'a> {
                     .into();
             self.record(Decision { setting: "cpus", value: online.to_string(), reason });
         }
-        match self.budget.take_new_frequency() {
-            Some(frequency_hz) => self.capture.set_frequency(frequency_hz),
-            None => Ok(()),
+        if let Some(decision) = self.capture.follow_frequency(&mut self.budget)? {
+            self.record(decision);
         }
+        Ok(())
     }
 
     /// Commits, or rotates, if that is due and the writer is free. An interval has just ended.

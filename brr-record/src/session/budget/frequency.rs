@@ -8,11 +8,12 @@ use crate::kernel::clock::SECOND;
 const STEPS_HZ: [u64; 8] = [997, 701, 499, 353, 251, 179, 127, 97];
 const LOWEST: usize = STEPS_HZ.len() - 1;
 pub const HIGHEST_HZ: u64 = STEPS_HZ[0];
-/// The part of the budget that samples get at first, when the other costs are not yet known.
+/// The part that samples get at first of what windows leave of the budget. The rest is for draining and
+/// writing them, and for whatever else is not yet known.
 const FIRST_PART: f64 = 0.55;
 /// The frequency falls when the costs exceed the first of these parts of the budget, and rises when
-/// they would stay below the second.
-const TOO_MUCH: f64 = 1.1;
+/// they would stay below the second. The first has no slack, since flushes come on top of it.
+const TOO_MUCH: f64 = 1.0;
 const ROOMY: f64 = 0.8;
 /// How many intervals in a row must have room: those of two flushes, at the defaults.
 const RISING_PATIENCE: i32 = 10;
@@ -42,9 +43,13 @@ fn first_step(fits: impl Fn(f64) -> bool) -> usize {
     STEPS_HZ.iter().position(|&hz| fits(hz as f64)).unwrap_or(LOWEST)
 }
 
-/// The frequency to begin with, when the sampled CPUs may each spend this `share` of their time.
+/// The step to begin with, when each sampled event may take this `share` of its CPU's time.
+fn opening_step(share: f64, sample_ns: f64) -> usize {
+    first_step(|hz| hz * sample_ns / SECOND as f64 <= share * FIRST_PART)
+}
+
 pub fn first_hz(share: f64, sample_ns: f64) -> u64 {
-    STEPS_HZ[first_step(|hz| hz * sample_ns / SECOND as f64 <= share * FIRST_PART)]
+    STEPS_HZ[opening_step(share, sample_ns)]
 }
 
 impl Frequency {
@@ -82,6 +87,17 @@ impl Frequency {
                 sample_ns / 1e3,
                 self.hz()
             ))
+        })
+    }
+
+    /// Falls at once, if windows of statistics leave each sampled event only this `share` of its CPU.
+    pub fn make_way(&mut self, share: f64, sample_ns: f64) -> Option<Decision> {
+        let step = opening_step(share, sample_ns);
+        (step > self.step).then(|| {
+            (self.step, self.is_new, self.streak) = (step, true, 0);
+            let reason = "counting the runs of a busy program takes a part of the budget, so the \
+                          frequency was lowered; -F fixes it";
+            self.decision(reason.into())
         })
     }
 

@@ -35,6 +35,8 @@ pub struct Prices {
 impl Prices {
     /// Those of a 2.6 GHz Xeon (Ice Lake) under Firecracker, for what cannot be measured.
     const USUAL: Self = Self { sample_ns: 5000.0, run_ns: 100.0 };
+    /// With these, the default budget has room for the highest frequency beside windows of statistics.
+    const ASSUMED: Self = Self { sample_ns: 1000.0, ..Self::USUAL };
     /// A run is timed by two clock reads, of which the floor holds one. They also keep the CPU from
     /// overlapping the program with the code around it.
     const FLOORS_PER_RUN: f64 = 2.5;
@@ -42,7 +44,7 @@ impl Prices {
     /// Tests set `BRR_ASSUME_COSTS`, so that they get as many samples under an emulator as elsewhere.
     pub fn measure(sample_ns: impl FnOnce() -> Option<i64>, floor_ns: Option<u64>) -> Self {
         if std::env::var_os("BRR_ASSUME_COSTS").is_some() {
-            return Self::USUAL;
+            return Self::ASSUMED;
         }
         Self {
             sample_ns: sample_ns().map_or(Self::USUAL.sample_ns, |ns| ns as f64),
@@ -85,6 +87,8 @@ pub struct Budget {
     has_flags: bool,
     has_named_churn: bool,
     over_streak: i32,
+    /// Those that have ended.
+    intervals: i32,
     /// What our process took in the latest intervals, in CPUs.
     recent_process: [f64; RECENT],
 }
@@ -106,6 +110,7 @@ impl Budget {
             has_flags,
             has_named_churn: false,
             over_streak: 0,
+            intervals: 0,
             recent_process: [0.0; RECENT],
         }
     }
@@ -113,6 +118,22 @@ impl Budget {
     /// Says why sampling begins more slowly than it would on other hosts, if it does.
     pub fn explain_first_frequency(&self) -> Option<Decision> {
         self.frequency.as_ref()?.explain_first(self.prices.sample_ns)
+    }
+
+    /// Lowers the frequency for windows of statistics that begin in the first intervals. Later on, those
+    /// that had room pay for the few that it takes the frequency to fall. `sampled` is the number of
+    /// sampled events on all CPUs together, and `edges_ns` what opening and closing a window take.
+    pub fn make_way_for_windows(
+        &mut self,
+        edges_ns: i64,
+        cpus: usize,
+        sampled: usize,
+    ) -> Option<Decision> {
+        if self.intervals > PATIENCE || !self.statistics.has_windows() {
+            return None;
+        }
+        let left = self.share * cpus as f64 - self.statistics.first_windows_cost(edges_ns, cpus);
+        self.frequency.as_mut()?.make_way(left / sampled as f64, self.prices.sample_ns)
     }
 
     pub fn take_new_frequency(&mut self) -> Option<u64> {
@@ -125,6 +146,7 @@ impl Budget {
     }
 
     pub fn review(&mut self, usage: &Usage) -> Vec<Decision> {
+        self.intervals = self.intervals.saturating_add(1);
         let length = usage.length_ns.max(1) as f64;
         // All of these are in CPUs.
         let allowed = self.share * usage.cpus as f64;

@@ -99,10 +99,21 @@ impl Statistics {
     /// Into how many windows that time is cut, if opening and closing one takes `edges_ns`.
     pub fn windows(&self, length_ns: i64, edges_ns: i64, cpus: usize) -> i64 {
         let wanted = WINDOWS_PER_SECOND * FULL_RATE_NS / self.windowed_ns.max(FULL_RATE_NS);
-        let for_edges = (self.share * cpus as f64 * EDGES_PART).min(MOST_FOR_EDGES);
-        let affordable = for_edges * SECOND as f64 / edges_ns.max(1) as f64;
+        let affordable = self.for_edges(cpus) * SECOND as f64 / edges_ns.max(1) as f64;
         let count = (wanted.min(affordable) * length_ns as f64 / SECOND as f64).round() as i64;
         count.min(self.on_ns(length_ns) / edges_ns.max(SHORTEST_WINDOW_NS)).max(1)
+    }
+
+    /// What opening and closing windows may cost, in CPUs.
+    fn for_edges(&self, cpus: usize) -> f64 {
+        (self.share * cpus as f64 * EDGES_PART).min(MOST_FOR_EDGES)
+    }
+
+    /// What a new load's windows are planned to cost, in CPUs. The process takes about as much
+    /// again as their edges do, since it looks for bursts between them.
+    pub fn first_windows_cost(&self, edges_ns: i64, cpus: usize) -> f64 {
+        let edges = WINDOWS_PER_SECOND * edges_ns as f64 / SECOND as f64;
+        self.part * self.run_rate * self.run_ns + 2.0 * edges.min(self.for_edges(cpus))
     }
 
     /// Whether statistics are on all the time only because programs have run seldom so far.

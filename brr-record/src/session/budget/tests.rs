@@ -121,6 +121,44 @@ fn sampling_begins_within_the_budget_and_stays_between_half_and_all_of_it() {
     }
 }
 
+/// Two CPUs are idle for some seconds, and then run programs flat out. Gives what each second of that
+/// costs in percent, with a quarter of the budget for the edges of windows and a fifth for the rest.
+fn costs_of_a_load(sample_ns: f64, idle_seconds: usize) -> Vec<f64> {
+    let (prices, hz) = (Prices { sample_ns, ..Prices::USUAL }, first_hz(0.01, sample_ns));
+    let mut budget = Budget::new(0.01, prices, StatsMode::Auto, Some(hz), false);
+    run(&mut budget, idle_seconds, 0);
+    budget.statistics.preview(Measured { duration_ns: 1000, runs: 8, windows_ns: 0 }, 2);
+    let second = |_| {
+        budget.make_way_for_windows(MILLISECOND / 2, 2, 2);
+        let (samples, duration_ns) =
+            (2 * frequency_hz(&budget).unwrap(), budget.statistics.on_ns(SECOND));
+        let stats = Measured { duration_ns, runs: duration_ns as u64 / 125, windows_ns: 0 };
+        let in_bpf = BpfSamples { all: samples, on_busiest_cpu: samples / 2 };
+        let process_ns = 9 * MILLISECOND;
+        let usage = Usage { length_ns: SECOND, cpus: 2, samples, ..Usage::default() };
+        budget.review(&Usage { process_ns, in_bpf, stats, ..usage });
+        (samples as f64 * sample_ns + stats.runs as f64 * prices.run_ns + process_ns as f64) / 2e7
+    };
+    (0..10).map(second).collect()
+}
+
+#[test]
+fn a_load_that_is_there_from_the_start_is_within_the_budget_in_every_second() {
+    for sample_ns in (4..25).map(|us| f64::from(us) * 1e3) {
+        for idle_seconds in [0, 1] {
+            let costs = costs_of_a_load(sample_ns, idle_seconds);
+            assert!(costs.iter().all(|pct| (0.6..1.0).contains(pct)), "{costs:?} at {sample_ns}");
+        }
+    }
+}
+
+#[test]
+fn a_later_load_lowers_the_frequency_only_after_three_seconds_over_the_budget() {
+    let costs = costs_of_a_load(11_000.0, 5);
+    assert!(costs[..3].iter().all(|&pct| pct > 1.1), "{costs:?}");
+    assert!(costs[3] < costs[2] && costs[9] < 1.0, "{costs:?}");
+}
+
 #[test]
 fn a_new_load_gets_many_windows_unless_their_edges_cost_too_much() {
     let mut budget = budget(0.01, StatsMode::Auto, false, false);

@@ -85,6 +85,11 @@ impl Sampler {
         !self.events.is_empty()
     }
 
+    /// How many events are sampled, on all CPUs together.
+    pub fn open_events(&self) -> usize {
+        self.rings.iter().map(|ring| ring.events.len()).sum()
+    }
+
     /// Whether samples will soon be lost unless they are drained.
     pub fn is_nearly_full(&self) -> bool {
         self.rings.iter().any(|ring| ring.ring.is_nearly_full())

@@ -10,7 +10,7 @@ const SCRIPT: &str = r#"
 load w run xdp_router -d 6s
 record auto -F 997 --budget 0.2%
 # This is enough for the samples of one CPU at 127 Hz, but not for so many flushes too.
-record lowered --stats off -C 0 --budget "$(awk "BEGIN { print 0.12 / $(getconf _NPROCESSORS_ONLN) }")" --flush 100ms
+record lowered --stats off -C 0 --budget "$(awk "BEGIN { print 0.025 / $(getconf _NPROCESSORS_ONLN) }")" --flush 100ms
 go w
 stop auto
 stop lowered

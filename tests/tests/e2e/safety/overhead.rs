@@ -140,6 +140,12 @@ fn steady_load() -> Vec<Trial> {
             assert!((0.5..1.2).contains(&overhead_pct), "{overhead_pct}% from {call_ns:?}");
             Ok(())
         })
+        .check("is_under_1_2_percent_in_the_first_ten_seconds", |run| {
+            let call_ns = call_ns(run)?;
+            let overhead_pct = 100.0 * (call_ns[1..6].iter().sum::<f64>() / 5.0 / call_ns[0] - 1.0);
+            assert!(overhead_pct < 1.2, "{overhead_pct}% from {call_ns:?}");
+            Ok(())
+        })
         .check("leaves_runs_within_5_percent", |run| {
             let calls = run.workload("calls")?;
             let truth: f64 = calls.rounds().iter().skip(1).map(|round| round.float("count")).sum();
