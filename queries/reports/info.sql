@@ -10,7 +10,7 @@
 -- @column duration_ns: The time analyzed.
 -- @column complete: Whether the recorder closed the file, and none of it is damaged.
 -- @column stop_reason: Why the recorder stopped.
--- @column events: The sampled events, with their rates.
+-- @column events: The sampled events, with their rates at the start.
 -- @column stats: The recorder's `--stats`.
 -- @column samples: All samples delivered, of all events.
 -- @column kept_samples: Those kept with their stacks. The others were only counted.

@@ -47,13 +47,14 @@ fn contention(model: &Model) -> Result<Vec<Contention>> {
     if maps.is_empty() {
         return Ok(Vec::new());
     }
-    let (every, tick_ns) =
-        (totals.values().sum::<i64>() / MOST_SAMPLES + 1, model.tick_ns() as i64);
+    let every = totals.values().sum::<i64>() / MOST_SAMPLES + 1;
     let map_of = |kind: &Kind| maps.get(&kind.stack_id?).filter(|_| model.times(kind.event_id));
     let add = |seen: &mut Vec<_>, &Samples { kind, time_ns, .. }: &Samples| {
-        let Some(tick) = time_ns.map(|time_ns| time_ns / tick_ns.max(1)) else { return };
+        let Some(period) = model.time.intervals.get(&kind.interval_id) else { return };
+        let tick_ns = (period.tick_ns as i64).max(1);
+        let Some(tick) = time_ns.map(|time_ns| time_ns / tick_ns) else { return };
         if let Some(&map_id) = map_of(&kind).filter(|_| tick / STRETCH_TICKS % every == 0) {
-            seen.push((map_id, tick, kind.cpu));
+            seen.push((map_id, tick * tick_ns, kind.cpu));
         }
     };
     let mut seen = model.fold_timed_samples(|kind| map_of(kind).is_some(), add)?.concat();

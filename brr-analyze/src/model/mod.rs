@@ -103,8 +103,6 @@ pub const PRIVATE_TABLES: &[Derived] = &[
 
 /// Below this size of a table, handing work to other threads costs more than it saves.
 const PARALLEL_BYTES: usize = 1 << 20;
-/// The time between two samples of a CPU, where the recording gives no rate.
-const USUAL_TICK_NS: f64 = 1e6;
 
 /// One recording, as one selection shows it.
 pub struct Model {
@@ -137,11 +135,11 @@ struct Known {
 
 impl Model {
     pub fn new(recording: Recording, selection: &Selection) -> Result<Self> {
-        let time = Time::new(&recording, selection)?;
+        let events = &recording.manifest().events;
+        let timing = events.iter().position(|event| matches!(&*event.measures, "time" | "cycles"));
+        let time = Time::new(&recording, selection, timing.and_then(|at| events[at].frequency_hz))?;
         let pods = Pods::new(recording.rows()?);
         let programs = Programs::new(&recording, selection, &time, &pods)?;
-        let mut events = recording.manifest().events.iter();
-        let timing = events.position(|event| matches!(&*event.measures, "time" | "cycles"));
         let mut model = Self {
             recording,
             selection: selection.clone(),
@@ -212,11 +210,6 @@ impl Model {
     /// Whether samples give CPU time. Cycles do so only with the CPUs' busy time.
     fn is_timed(&self) -> Result<bool> {
         Ok(self.timing.is_some() && self.rates()?.unit_ns(0, 0).is_some())
-    }
-
-    fn tick_ns(&self) -> f64 {
-        let rate = self.timing_event().and_then(|event| event.frequency_hz).filter(|&hz| hz > 0);
-        rate.map_or(USUAL_TICK_NS, |hz| 1e9 / hz as f64)
     }
 
     /// Run counts are always of the whole host, but `-p` and `-C` limit the samples.

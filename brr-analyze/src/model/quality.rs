@@ -98,7 +98,7 @@ fn event_totals(model: &Model) -> Result<Vec<EventTotal>> {
         }
         let times = model.times(event.event_id);
         let sample_ns =
-            if all.samples > 0 { all.cpu_ns / all.samples as f64 } else { model.tick_ns() };
+            if all.samples > 0 { all.cpu_ns / all.samples as f64 } else { model.time.tick_ns };
         rows.push(EventTotal {
             event_id: event.event_id,
             name: event.name.clone(),

@@ -32,9 +32,9 @@ pub struct Tally {
     /// The timing event's samples, by interval and payer.
     pub payers: BTreeMap<(i64, Payer), Sum>,
     /// In the intervals whose runs must be estimated: each process's CPU time, by interval and
-    /// process, and the samples of programs, by program and process.
+    /// process, and the time that the samples of programs stand for, by program and process.
     pub processes: BTreeMap<(i64, i64), f64>,
-    pub carriers: BTreeMap<(i64, i64), i64>,
+    pub carriers: BTreeMap<(i64, i64), f64>,
 }
 
 /// What one thread has added up. Working out a charge or a rate takes many times as long as adding,
@@ -53,7 +53,7 @@ struct Partial {
     account_positions: FxHashMap<Payer, usize>,
     payers: FxHashMap<(i64, Payer), Sum>,
     processes: FxHashMap<(i64, i64), f64>,
-    carriers: FxHashMap<(i64, i64), i64>,
+    carriers: FxHashMap<(i64, i64), f64>,
 }
 
 /// A payer's latest samples, which differ only in their stacks.
@@ -159,10 +159,13 @@ impl Partial {
     fn settle(&mut self, model: &Model, Account { payer, kind, sum, .. }: Account) {
         let Some(sum) = sum.filter(|_| model.times(kind.event_id)) else { return };
         *self.payers.entry((kind.interval_id, payer)).or_default() += sum;
-        if model.time.intervals.get(&kind.interval_id).is_some_and(|period| period.off_ns > 0.0) {
+        if let Some(period) = model.time.intervals.get(&kind.interval_id)
+            && period.off_ns > 0.0
+        {
             *self.processes.entry((kind.interval_id, kind.pid)).or_default() += sum.cpu_ns;
             if let (Part::Program | Part::Probes, Some(prog_id)) = (payer.part, payer.prog_id) {
-                *self.carriers.entry((prog_id, kind.pid)).or_default() += sum.samples;
+                *self.carriers.entry((prog_id, kind.pid)).or_default() +=
+                    sum.samples as f64 * period.tick_ns;
             }
         }
     }

@@ -1,17 +1,19 @@
-//! The time analyzed, and in which of its intervals run statistics were on.
+//! The time analyzed, how often each of its intervals was sampled, and in which run statistics were on.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use anyhow::Result;
 use brr_format::Recording;
-use brr_format::tables::Interval;
+use brr_format::tables::{Adjustment, Interval};
 
 use super::Selection;
 
 /// With statistics on for more of an interval than this, the rest has too few samples to stand for
 /// the whole.
 const MOST_WINDOWED: f64 = 0.9;
+/// The time between two samples of a CPU, where the recording gives no rate.
+const USUAL_TICK_NS: f64 = 1e6;
 
 pub struct Time {
     /// The ids of the intervals that `--from` and `--to` leave.
@@ -21,6 +23,8 @@ pub struct Time {
     pub to_ns: i64,
     /// Less than the difference where a damaged recording has gaps.
     pub duration_ns: i64,
+    /// The intervals' `tick_ns`, averaged over their time.
+    pub tick_ns: f64,
 }
 
 /// One interval.
@@ -31,10 +35,31 @@ pub struct Period {
     /// For how long statistics were on, and off.
     pub on_ns: f64,
     pub off_ns: f64,
+    /// The time between two samples of a CPU.
+    pub tick_ns: f64,
+}
+
+/// Gives the time between two samples of a CPU, at any time. The budget may have changed `first_hz`.
+fn ticks(recording: &Recording, first_hz: Option<u64>) -> Result<impl Fn(i64) -> f64> {
+    let change = |row: Adjustment| Some((row.time_ns, row.value.parse::<u64>().ok()?));
+    let rows = recording.rows::<Adjustment>()?.into_iter();
+    let changes =
+        BTreeMap::from_iter(rows.filter(|row| row.setting == "frequency").filter_map(change));
+    Ok(move |time_ns| {
+        let changed = changes.range(..=time_ns).next_back().map(|(_, &hz)| hz);
+        let hz = first_hz.map(|first_hz| changed.unwrap_or(first_hz)).filter(|&hz| hz > 0);
+        hz.map_or(USUAL_TICK_NS, |hz| 1e9 / hz as f64)
+    })
 }
 
 impl Time {
-    pub fn new(recording: &Recording, selection: &Selection) -> Result<Self> {
+    /// `first_hz` is the manifest's rate of the event that measures time.
+    pub fn new(
+        recording: &Recording,
+        selection: &Selection,
+        first_hz: Option<u64>,
+    ) -> Result<Self> {
+        let tick_at = ticks(recording, first_hz)?;
         let (manifest, window) = (recording.manifest(), selection.window(recording)?);
         let mut rows: Vec<Interval> = recording.rows()?;
         rows.retain(|row| window.as_ref().is_none_or(|ids| ids.contains(&row.interval_id)));
@@ -43,14 +68,22 @@ impl Time {
             let is_whole = manifest.options.stats == "always" && row.stats_ns > 0;
             let on_ns = if is_whole { length(row) } else { row.stats_ns.clamp(0, length(row)) };
             let (on_ns, off_ns) = (on_ns as f64, (length(row) - on_ns) as f64);
-            (row.interval_id, Period { start_ns: row.start_ns, end_ns: row.end_ns, on_ns, off_ns })
+            let (start_ns, end_ns, tick_ns) = (row.start_ns, row.end_ns, tick_at(row.start_ns));
+            (row.interval_id, Period { start_ns, end_ns, on_ns, off_ns, tick_ns })
         };
+        let duration_ns = rows.iter().map(length).fold(0, i64::saturating_add);
+        let tick_part =
+            |row: &Interval| tick_at(row.start_ns) * length(row) as f64 / duration_ns as f64;
         Ok(Self {
             window,
             intervals: rows.iter().map(period).collect(),
             from_ns: rows.iter().map(|row| row.start_ns).min().unwrap_or(manifest.start_ns),
             to_ns: rows.iter().map(|row| row.end_ns).max().unwrap_or(manifest.start_ns),
-            duration_ns: rows.iter().map(length).fold(0, i64::saturating_add),
+            duration_ns,
+            tick_ns: match duration_ns {
+                0 => tick_at(manifest.start_ns),
+                _ => rows.iter().map(tick_part).sum(),
+            },
         })
     }
 

@@ -92,7 +92,7 @@ impl Runs {
             let may_use_stats = program.row.selected
                 && (model.samples_whole_host() || model.spares_cpus() || !model.is_timed()?);
             history.by_stats =
-                may_use_stats && history.is_undersampled(sight, floor_ns.value, model.tick_ns());
+                may_use_stats && history.is_undersampled(sight, floor_ns.value, model.time.tick_ns);
             if history.by_stats {
                 let unsampled = 1.0 - history.chain_ns / history.run_ns();
                 history
@@ -193,7 +193,7 @@ fn history(
         let first = readings.range(..ids.start()).count();
         let looped = first..first + readings.range(ids).count();
         let on_runs = in_order[looped.clone()].iter().map(|reading| reading.runs).sum();
-        if let Some(off_runs) = loops.off_runs(on_runs, model.tick_ns()) {
+        if let Some(off_runs) = loops.off_runs(on_runs, model.time.tick_ns) {
             estimate.refine(looped, off_runs);
         }
     }

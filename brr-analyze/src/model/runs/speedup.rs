@@ -54,9 +54,9 @@ fn process_times(model: &Model) -> Result<FxHashMap<i64, f64>> {
 pub fn densities(model: &Model) -> Result<FxHashMap<i64, f64>> {
     let (tally, cpu_ns) = (model.tally()?, process_times(model)?);
     let mut sums = FxHashMap::<_, (f64, f64)>::default();
-    for (&(prog_id, pid), &samples) in &tally.carriers {
+    for (&(prog_id, pid), sampled_ns) in &tally.carriers {
         let (own_ns, all_ns) = sums.entry(prog_id).or_default();
-        *own_ns += samples as f64 * model.tick_ns();
+        *own_ns += sampled_ns;
         *all_ns += cpu_ns.get(&pid).copied().unwrap_or(0.0);
     }
     let share = |(own_ns, all_ns): (f64, f64)| (own_ns / all_ns.max(1.0)).min(1.0);
@@ -126,7 +126,7 @@ pub fn speedups(model: &Model, floor_ns: Measure) -> Result<FxHashMap<i64, Measu
         let (all_ns, cpus) = busy.entry(interval_id).or_default();
         (*all_ns, *cpus) = (*all_ns + busy_ns, *cpus + 1.0);
     }
-    let (times, least_ns) = (process_times(model)?, FEWEST_SAMPLES * model.tick_ns());
+    let (times, least_ns) = (process_times(model)?, FEWEST_SAMPLES * model.time.tick_ns);
     let pooled = |pid: i64| match times.get(&pid) {
         Some(&cpu_ns) if pid > 0 && cpu_ns < least_ns => POOLED,
         _ => pid,
@@ -146,16 +146,12 @@ pub fn speedups(model: &Model, floor_ns: Measure) -> Result<FxHashMap<i64, Measu
         process.window_ns += cpu_ns * period.on_ns / length_ns;
     }
 
-    let mut samples = FxHashMap::<_, f64>::default();
-    tally
-        .carriers
-        .iter()
-        .for_each(|(key, &count)| *samples.entry(key.0).or_default() += count as f64);
+    let mut sampled_ns = FxHashMap::<_, f64>::default();
+    tally.carriers.iter().for_each(|(key, ns)| *sampled_ns.entry(key.0).or_default() += ns);
     // Each program, a process that it ran in, and that process's share of its samples.
-    let carrier =
-        |(&(id, pid), &count): (&(i64, i64), &i64)| (id, pooled(pid), count as f64 / samples[&id]);
+    let carrier = |(&(id, pid), ns): (&(i64, i64), &f64)| (id, pooled(pid), ns / sampled_ns[&id]);
     let carriers = || tally.carriers.iter().map(carrier);
-    let timed_anyway = timed_anyway(model, samples.keys().copied(), floor_ns.value)?;
+    let timed_anyway = timed_anyway(model, sampled_ns.keys().copied(), floor_ns.value)?;
     let windowed_runs = |prog_id| {
         let rows = counts
             .of(prog_id)
@@ -167,7 +163,7 @@ pub fn speedups(model: &Model, floor_ns: Measure) -> Result<FxHashMap<i64, Measu
         });
         (prog_id, (runs, added_ns(runs, run_ns, floor_ns.value)))
     };
-    let runs: FxHashMap<_, _> = samples.keys().copied().map(windowed_runs).collect();
+    let runs: FxHashMap<_, _> = sampled_ns.keys().copied().map(windowed_runs).collect();
     for (prog_id, pid, share) in carriers() {
         processes.entry(pid).and_modify(|process| {
             process.runs += share * runs[&prog_id].0;

@@ -79,11 +79,12 @@ impl Frequency {
         Decision { setting: "frequency", value: self.hz().to_string(), reason }
     }
 
-    pub fn explain_first(&self, sample_ns: f64) -> Option<Decision> {
+    pub fn explain_first(&self, sample_ns: f64, has_windows: bool) -> Option<Decision> {
+        let also = if has_windows { " and programs run very often" } else { "" };
         (self.step > 0).then(|| {
             self.decision(format!(
-                "one sample takes {:.1} µs on this host, so the budget allows {} a second on each \
-                 CPU; for more samples, record for longer, or give -F or a higher --budget",
+                "one sample takes {:.1} µs on this host{also}, so the budget allows {} a second on \
+                 each CPU; for more samples, record for longer, or give -F or a higher --budget",
                 sample_ns / 1e3,
                 self.hz()
             ))

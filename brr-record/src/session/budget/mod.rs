@@ -35,7 +35,7 @@ pub struct Prices {
 impl Prices {
     /// Those of a 2.6 GHz Xeon (Ice Lake) under Firecracker, for what cannot be measured.
     const USUAL: Self = Self { sample_ns: 5000.0, run_ns: 100.0 };
-    /// With these, the default budget has room for the highest frequency beside windows of statistics.
+    /// With these, the default budget has room for one event at the highest frequency beside windows.
     const ASSUMED: Self = Self { sample_ns: 1000.0, ..Self::USUAL };
     /// A run is timed by two clock reads, of which the floor holds one. They also keep the CPU from
     /// overlapping the program with the code around it.
@@ -117,7 +117,7 @@ impl Budget {
 
     /// Says why sampling begins more slowly than it would on other hosts, if it does.
     pub fn explain_first_frequency(&self) -> Option<Decision> {
-        self.frequency.as_ref()?.explain_first(self.prices.sample_ns)
+        self.frequency.as_ref()?.explain_first(self.prices.sample_ns, self.statistics.has_windows())
     }
 
     /// Lowers the frequency for windows of statistics that begin in the first intervals. Later on, those
@@ -129,7 +129,7 @@ impl Budget {
         cpus: usize,
         sampled: usize,
     ) -> Option<Decision> {
-        if self.intervals > PATIENCE || !self.statistics.has_windows() {
+        if self.intervals >= PATIENCE || !self.statistics.has_windows() {
             return None;
         }
         let left = self.share * cpus as f64 - self.statistics.first_windows_cost(edges_ns, cpus);

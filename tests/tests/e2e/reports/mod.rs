@@ -5,6 +5,7 @@ mod attribution;
 mod causes;
 mod counts;
 mod findings;
+mod frequency;
 mod hooks;
 mod live;
 mod manual;
@@ -38,6 +39,7 @@ pub fn trials() -> Vec<Trial> {
         attribution::TESTS,
         causes::TESTS,
         counts::TESTS,
+        frequency::TESTS,
         findings::TESTS,
         hooks::TESTS,
         manual::TESTS,
