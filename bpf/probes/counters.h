@@ -82,6 +82,18 @@ static __always_inline void make_own(struct reading *reading, struct thread *thr
         FOR_EACH_EVENT(event) reading->values[event] = UNREADABLE;
 }
 
+/*
+ * Notes where the thread was found. Some kernels do not report every switch, and a probe can fire
+ * between the report and the switch. The offsets are then wrong for the spans that are open.
+ */
+static __always_inline void found(struct thread *thread, bool is_away)
+{
+    if (thread->is_away == is_away)
+        return;
+    thread->is_away = is_away;
+    thread->misreported = ++thread->switches;
+}
+
 static __always_inline struct frame_count *begun_at(struct frame *frame, __u64 event)
 {
     return (struct frame_count *)(frame + 1) + event;
@@ -90,9 +102,11 @@ static __always_inline struct frame_count *begun_at(struct frame *frame, __u64 e
 static __always_inline void begin_counts(struct frame *frame, struct thread *thread,
                                          struct reading *reading)
 {
+    /* Before the reading, so that a switch which spoils it falls within the span. */
+    found(thread, false);
+    frame->switches = thread->switches;
     brr_read_events(reading);
     make_own(reading, thread);
-    frame->switches = thread->switches;
     frame->turn = reading->turn;
     FOR_EACH_EVENT(event)
     {
@@ -105,6 +119,10 @@ static __always_inline void end_counts(struct frame *frame, struct thread *threa
                                        const struct reading *reading, const struct control *control,
                                        const struct brr_prices *prices, __u32 lane)
 {
+    bool is_followed;
+
+    found(thread, false);
+    is_followed = frame->serial == thread->serial && thread->misreported <= frame->switches;
     FOR_EACH_EVENT(event)
     {
         const struct frame_count *begun = begun_at(frame, event);
@@ -115,9 +133,8 @@ static __always_inline void end_counts(struct frame *frame, struct thread *threa
         if (begun->value != NOT_ITS_TURN)
             brr_add_event((lane * config.layout.events) + event, (value - begun->value) << 1 >> 1,
                           prices->events[event].floor + own->overhead - begun->overhead,
-                          frame->serial == thread->serial && is_count(begun->value) &&
-                              is_count(value) && since && since <= frame->turn &&
-                              own->broken <= frame->switches);
+                          is_followed && is_count(begun->value) && is_count(value) && since &&
+                              since <= frame->turn && own->broken <= frame->switches);
     }
 }
 
@@ -125,6 +142,8 @@ static __always_inline void end_counts(struct frame *frame, struct thread *threa
 static __always_inline void move_offsets(struct thread *thread, const struct reading *reading,
                                          __s64 sign)
 {
+    found(thread, sign < 0);
+    thread->is_away = sign > 0;
     thread->switches++;
     FOR_EACH_EVENT(event)
     {

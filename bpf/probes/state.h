@@ -182,10 +182,13 @@ struct thread {
     /* What all probes together have cost it. */
     __u64 overhead_ns;
     __u64 switches;
+    /* The last of `switches` that did not happen as it was reported. */
+    __u64 misreported;
     __u32 pid;
     __u32 tid;
     __u32 marks;
-    __u32 unused;
+    /* The last switch that was reported took it off its CPU. */
+    __u32 is_away;
 };
 
 struct thread_count {

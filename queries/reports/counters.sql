@@ -12,7 +12,7 @@
 -- @column event: The event. `busy` and `time` are in nanoseconds.
 -- @column runs: The spans begun, measured or not.
 -- @column measured: The spans over which the event was counted.
--- @detail discarded: The spans left out because the counter was off the PMU for part of them.
+-- @detail discarded: The spans left out because their thread was not counted from begin to end.
 -- @column per_run: The corrected mean of the measured spans.
 -- @column raw_per_run: Their mean as it was read, with the probes' own share.
 -- @column total: The corrected count, scaled to the whole time or to all spans that ended.
@@ -210,7 +210,8 @@ having count(*) > 0
 -- @warning
 select concat(
     sum(discarded), ' readings of ', event,
-    ' were discarded, because the counter was off the PMU for part of the span.'
+    ' were discarded, because the span ended on another thread, the counter was off the PMU for ',
+    'part of it, or the kernel did not report a context switch in it.'
 )
 from span_counters
 where $scope <> 'cpu'

@@ -5,7 +5,7 @@
 -- @column event: The event.
 -- @column runs: The spans begun, measured or not.
 -- @column measured: The spans over which the event was counted.
--- @column discarded: The spans left out because the counter was off the PMU for part of them.
+-- @column discarded: The spans left out because their thread was not counted from begin to end.
 -- @column per_run: The corrected mean of the measured spans.
 -- @column raw_per_run: Their mean as it was read.
 -- @column total: The corrected sum, scaled to all spans that ended.

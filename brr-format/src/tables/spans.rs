@@ -126,7 +126,7 @@ crate::schema::tables! {
         /// The spans over which it was counted from begin to end. When events take turns, each
         /// sees only some of the spans.
         measured: i64 => Keep,
-        /// The spans left out because the counter was off the PMU for part of them.
+        /// The spans left out because their thread was not counted from begin to end.
         discarded: i64 => Keep,
         /// The sum over the measured spans, uncorrected.
         total: i64 => Keep,

@@ -70,7 +70,7 @@ impl Probes {
             singles: args.max_spans.unwrap_or(DEFAULT_SINGLES),
             tracked: engine::tracked(&scope.pids, command),
         };
-        let engine = Engine::new(&needs, counters)?;
+        let mut engine = Engine::new(&needs, counters)?;
         engine.set_cpus(&scope.cpus);
 
         let mut armed = Vec::new();
@@ -140,6 +140,7 @@ impl Probes {
             let refused = |error| anyhow!("{}: {error:#}. {}", request.flag, request.instead);
             armed.attachments = attached.map_err(refused)?;
         }
+        engine.follow_switches()?;
         let _probed_files = hold_files(&mut armed)?;
         let mut probes = Self { armed, trapping, _probed_files, engine, stopped: false };
         probes.stats_switched(false);

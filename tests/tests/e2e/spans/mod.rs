@@ -9,6 +9,7 @@ mod pairs;
 mod programs;
 mod refusals;
 mod sections;
+mod switches;
 
 use anyhow::Result;
 use brr_tests::{Kernel, Row, Rows, Run, Scenario};
@@ -17,6 +18,7 @@ use libtest_mimic::Trial;
 pub fn trials() -> Vec<Trial> {
     let scenarios = [
         pairs::scenarios(),
+        switches::scenarios(),
         keys::scenarios(),
         inside::scenarios(),
         programs::scenarios(),

@@ -119,20 +119,30 @@ fn histograms(run: &Run) -> Result<()> {
 fn counters(run: &Run) -> Result<()> {
     let (rows, truth) = (counted(run, "a.brr")?, truth(run)?);
     let of = |name: &str, event| rows.with("name", name).find("event", event);
+    // The host's kernel may leave a switch unreported now and then. Those of the guests never do.
+    let measured = |row: &Row, spans: i64| {
+        let most_discarded = if run.kernel == Kernel::Host { 5 } else { 0 };
+        assert_eq!(row.int("measured") + row.int("discarded"), spans, "{row:?}");
+        assert!(row.int("discarded") <= most_discarded, "{row:?}");
+        row.int("measured")
+    };
     // A busy machine adds switches, and the kernel's own count of the thread's has those too.
     let switches = of("./subject:nap", "context-switches");
-    assert_eq!([switches.int("measured"), switches.int("floor")], [20, 0], "{switches:?}");
-    assert!((20..=truth.int("nap_switches")).contains(&switches.int("total")), "{switches:?}");
+    let naps = measured(&switches, 20);
+    assert_eq!(switches.int("floor"), 0, "{switches:?}");
+    assert!((naps..=truth.int("nap_switches")).contains(&switches.int("total")), "{switches:?}");
 
     let faults = of("./subject:wander", "page-faults");
-    assert_eq!([faults.int("measured"), faults.int("least")], [10, 50], "{faults:?}");
+    measured(&faults, 10);
+    assert_eq!(faults.int("least"), 50, "{faults:?}");
     assert!(faults.int("total") <= truth.int("wander_faults"), "{faults:?} {truth:?}");
 
     let report = run.report(&["counters", "a.brr"])?;
     let shown =
         |scope, name, event| report.with("scope", scope).with("name", name).find("event", event);
     let nap = shown("function", "./subject:nap", "context-switches");
-    assert_eq!([nap.float("min"), nap.float("per_run")], [1.0, switches.float("total") / 20.0]);
+    let per_run = switches.float("total") / naps as f64;
+    assert_eq!([nap.float("min"), nap.float("per_run")], [1.0, per_run]);
     let pair = shown("pair", "sys_enter_getppid,sys_exit_getppid", "page-faults");
     assert_eq!((pair.int("runs"), pair.float("per_run")), (6000, 0.0), "{pair:?}");
 

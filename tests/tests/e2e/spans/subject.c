@@ -274,6 +274,28 @@ static void outliers(void)
     }
 }
 
+// Spans that never sleep, on each of two CPUs in turn.
+static void spin(void)
+{
+    struct rusage before = usage();
+
+    for (int i = 0; i < 2000; i++) {
+        long end_ns = now_ns() + (2 * MS);
+
+        if (i % 1000 == 0)
+            move_to(i / 1000);
+        syscall(SYS_getppid);
+        while (now_ns() < end_ns)
+            sink = i;
+        syscall(SYS_getsid, 0);
+    }
+    struct rusage after = usage();
+
+    printf("[{\"context-switches\":%ld,\"page-faults\":%ld}]\n",
+           after.ru_nvcsw + after.ru_nivcsw - before.ru_nvcsw - before.ru_nivcsw,
+           after.ru_minflt + after.ru_majflt - before.ru_minflt - before.ru_majflt);
+}
+
 // More begins than there is room for, then time for a sweep, then spans that do end.
 static void flood(void)
 {
@@ -322,6 +344,8 @@ int main(int count, char **words)
         everything();
     else if (!strcmp(words[1], "outliers"))
         outliers();
+    else if (!strcmp(words[1], "spin"))
+        spin();
     else if (!strcmp(words[1], "flood"))
         flood();
     else if (!strcmp(words[1], "keys"))

@@ -25,6 +25,7 @@ use super::support;
 use crate::kernel::cpus;
 use crate::kernel::object::{self, Plain};
 
+const ON_SWITCH: &str = "brr_on_switch";
 const TRACKED_PROCESSES: u32 = 1 << 15;
 /// The keys that a probe has room for in one interval and lane.
 const KEY_ROWS: u32 = 512;
@@ -55,7 +56,9 @@ pub struct Engine {
     key_rows: Mapped<c::key_row>,
     counts: Mapped<c::brr_counts>,
     sets: Mapped<c::set>,
-    _hooks: (Vec<Link>, Object),
+    on_switch: Option<Link>,
+    _links: Vec<Link>,
+    hooks: Object,
 }
 
 impl Engine {
@@ -68,20 +71,13 @@ impl Engine {
             hooks.extend(["brr_on_fork", "brr_on_exec"]);
             hooks.extend((!support::locked_down()).then_some("brr_on_exit"));
         }
-        if layout.events > 0 {
-            hooks.push("brr_on_switch");
-        }
         let by_process = needs.by_process.into();
         let mut open = open(&config { layout, by_process, ..Default::default() })?;
-        for name in &hooks {
+        for name in hooks.iter().chain((layout.events > 0).then_some(&ON_SWITCH)) {
             object::choose(&mut open, name)?;
         }
         let loaded = object::load(open).context("cannot load the probes of spans")?;
-        let attach = |name: &&str| {
-            let program = object::program(&loaded, name)?;
-            object::logged(|| program.attach()).context("cannot attach to the scheduler")
-        };
-        let links = hooks.iter().map(attach).collect::<Result<_>>()?;
+        let links = hooks.iter().map(|name| attach_hook(&loaded, name)).collect::<Result<_>>()?;
 
         let is_shared = |name: &[u8]| name.starts_with(b"brr_") && name != b"brr_sites";
         let shared = loaded.maps().filter(|map| is_shared(map.name().as_encoded_bytes()));
@@ -90,7 +86,7 @@ impl Engine {
             let tracked = named(&maps, "brr_tracked")?;
             tracked.update(&pid.to_ne_bytes(), &bits.to_ne_bytes(), MapFlags::ANY)?;
         }
-        let engine = Self {
+        let mut engine = Self {
             layout,
             singles: needs.singles as usize,
             threads: named(&maps, "brr_threads")?.try_into()?,
@@ -102,10 +98,23 @@ impl Engine {
             counts: Mapped::new(named(&maps, "brr_counts")?)?,
             sets: Mapped::new(named(&maps, "brr_sets")?)?,
             maps,
-            _hooks: (links, loaded),
+            on_switch: None,
+            _links: links,
+            hooks: loaded,
         };
+        engine.follow_switches()?;
         engine.install(counters)?;
         Ok(engine)
+    }
+
+    /// Attaches the hook on switches of tasks anew. A tracepoint's programs run in the order in which
+    /// they came, so the probes that are there by now see a thread's counts before it leaves.
+    pub fn follow_switches(&mut self) -> Result<()> {
+        self.on_switch = None;
+        if self.layout.events > 0 {
+            self.on_switch = Some(attach_hook(&self.hooks, ON_SWITCH)?);
+        }
+        Ok(())
     }
 
     /// Another copy of the object, on the same maps.
@@ -174,6 +183,11 @@ pub fn tracked(pids: &[u32], command: Option<u32>) -> Vec<(u32, u32)> {
     let family = tracking::TRACK_FROM_EXEC.0 | tracking::TRACK_CHILDREN.0;
     let alone = pids.iter().map(|&pid| (pid, tracking::TRACK_NOW.0));
     alone.chain(command.map(|pid| (pid, family))).collect()
+}
+
+fn attach_hook(hooks: &Object, name: &str) -> Result<Link> {
+    let program = object::program(hooks, name)?;
+    object::logged(|| program.attach()).context("cannot attach to the scheduler")
 }
 
 fn named<'a>(maps: &'a [MapHandle], name: &str) -> Result<&'a MapHandle> {
