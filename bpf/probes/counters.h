@@ -82,16 +82,26 @@ static __always_inline void make_own(struct reading *reading, struct thread *thr
         FOR_EACH_EVENT(event) reading->values[event] = UNREADABLE;
 }
 
-/*
- * Notes where the thread was found. Some kernels do not report every switch, and a probe can fire
- * between the report and the switch. The offsets are then wrong for the spans that are open.
- */
-static __always_inline void found(struct thread *thread, bool is_away)
+static __always_inline bool is_away(__u64 switches)
 {
-    if (thread->is_away == is_away)
-        return;
-    thread->is_away = is_away;
-    thread->misreported = ++thread->switches;
+    return switches & 1;
+}
+
+/*
+ * Whether the offsets have kept up with the thread since the begin. A thread can hit a probe while
+ * it seems to be away: between the report of a switch and the switch itself, or because the kernel
+ * did not report its return. Its offsets are then off, which is harmless only if they stay the same.
+ */
+static __always_inline bool was_followed(const struct frame *frame, const struct thread *thread)
+{
+    __u64 switches = thread->switches;
+
+    barrier();
+    if (frame->serial != thread->serial || thread->unreported > frame->switches)
+        return false;
+    if (switches == frame->switches)
+        return frame->cpu == bpf_get_smp_processor_id();
+    return !is_away(frame->switches) && !is_away(switches);
 }
 
 static __always_inline struct frame_count *begun_at(struct frame *frame, __u64 event)
@@ -103,7 +113,6 @@ static __always_inline void begin_counts(struct frame *frame, struct thread *thr
                                          struct reading *reading)
 {
     /* Before the reading, so that a switch which spoils it falls within the span. */
-    found(thread, false);
     frame->switches = thread->switches;
     brr_read_events(reading);
     make_own(reading, thread);
@@ -119,10 +128,8 @@ static __always_inline void end_counts(struct frame *frame, struct thread *threa
                                        const struct reading *reading, const struct control *control,
                                        const struct brr_prices *prices, __u32 lane)
 {
-    bool is_followed;
+    bool is_own = was_followed(frame, thread);
 
-    found(thread, false);
-    is_followed = frame->serial == thread->serial && thread->misreported <= frame->switches;
     FOR_EACH_EVENT(event)
     {
         const struct frame_count *begun = begun_at(frame, event);
@@ -133,7 +140,7 @@ static __always_inline void end_counts(struct frame *frame, struct thread *threa
         if (begun->value != NOT_ITS_TURN)
             brr_add_event((lane * config.layout.events) + event, (value - begun->value) << 1 >> 1,
                           prices->events[event].floor + own->overhead - begun->overhead,
-                          is_followed && is_count(begun->value) && is_count(value) && since &&
+                          is_own && is_count(begun->value) && is_count(value) && since &&
                               since <= frame->turn && own->broken <= frame->switches);
     }
 }
@@ -142,8 +149,8 @@ static __always_inline void end_counts(struct frame *frame, struct thread *threa
 static __always_inline void move_offsets(struct thread *thread, const struct reading *reading,
                                          __s64 sign)
 {
-    found(thread, sign < 0);
-    thread->is_away = sign > 0;
+    if (is_away(thread->switches) == (sign > 0))
+        thread->unreported = ++thread->switches;
     thread->switches++;
     FOR_EACH_EVENT(event)
     {

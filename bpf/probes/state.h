@@ -181,14 +181,14 @@ struct thread {
     __u64 serial;
     /* What all probes together have cost it. */
     __u64 overhead_ns;
+    /* Rises when it leaves a CPU and when it gets one, so that it is odd in between. */
     __u64 switches;
-    /* The last of `switches` that did not happen as it was reported. */
-    __u64 misreported;
+    /* The last of `switches` that the kernel did not report. */
+    __u64 unreported;
     __u32 pid;
     __u32 tid;
     __u32 marks;
-    /* The last switch that was reported took it off its CPU. */
-    __u32 is_away;
+    __u32 unused;
 };
 
 struct thread_count {

@@ -210,8 +210,8 @@ having count(*) > 0
 -- @warning
 select concat(
     sum(discarded), ' readings of ', event,
-    ' were discarded, because the span ended on another thread, the counter was off the PMU for ',
-    'part of it, or the kernel did not report a context switch in it.'
+    ' were discarded, because the counter was off the PMU for part of the span, or the span ',
+    'changed threads or could not be followed through a context switch.'
 )
 from span_counters
 where $scope <> 'cpu'

@@ -12,8 +12,10 @@ brr-record -o at.brr "$@" \
     --pair sys_enter_clock_nanosleep,raw:sched_switch \
     --pair sched_switch,sys_exit_clock_nanosleep -- ./subject >/dev/null 2>at.err
 # This tracepoint fires after the switch has been reported, but still in the thread that leaves.
-brr-record -o within.brr "$@" --pair sys_enter_clock_nanosleep,x86_fpu_regs_deactivated \
-    -- ./subject >/dev/null 2>within.err
+brr-record -o within.brr "$@" \
+    --pair sys_enter_clock_nanosleep,x86_fpu_regs_deactivated \
+    --pair x86_fpu_regs_deactivated,sys_exit_clock_nanosleep \
+    --pair sys_enter_clock_nanosleep,sys_exit_clock_nanosleep -- ./subject >/dev/null 2>within.err
 brr-record -o busy.brr "$@" --pair sys_exit_getppid,sys_enter_getsid \
     -- ./subject spin >truth.json 2>busy.err
 "#;
@@ -21,7 +23,7 @@ brr-record -o busy.brr "$@" --pair sys_exit_getppid,sys_enter_getsid \
 pub fn scenarios() -> Vec<Scenario> {
     let switches = scenario("switches", Kernel::X86, SCRIPT)
         .check("a_pair_may_begin_or_end_at_a_switch", at_a_switch)
-        .check("counts_that_end_within_a_switch_are_discarded", within_a_switch)
+        .check("counts_of_a_part_of_a_switch_are_discarded", within_a_switch)
         .check("a_preempted_thread_gets_no_counts_of_others", preempted);
     vec![switches]
 }
@@ -42,8 +44,14 @@ fn at_a_switch(run: &Run) -> Result<()> {
 }
 
 fn within_a_switch(run: &Run) -> Result<()> {
-    let row = counted(run, "within.brr")?.find("event", "page-faults");
-    assert_eq!([row.int("measured"), row.int("discarded")], [0, 20], "{row:?}");
+    let rows = counted(run, "within.brr")?.with("event", "page-faults");
+    let parts = rows.filter(|row| row.text("name").contains("fpu"));
+    assert_eq!(parts.len(), 2, "{rows:?}");
+    for row in parts.iter() {
+        assert_eq!([row.int("measured"), row.int("discarded")], [0, 20], "{row:?}");
+    }
+    let whole = rows.find("name", "sys_enter_clock_nanosleep,sys_exit_clock_nanosleep");
+    assert!(whole.int("measured") >= 15 && whole.int("total") == 0, "{whole:?}");
     Ok(())
 }
 
