@@ -90,7 +90,7 @@ static __always_inline bool is_away(__u64 switches)
 /*
  * Whether the offsets have kept up with the thread since the begin. A thread can hit a probe while
  * it seems to be away: between the report of a switch and the switch itself, or because the kernel
- * did not report its return. Its offsets are then off, which is harmless only if they stay the same.
+ * did not report its return. Its offsets are then off, which is harmless only if none has moved.
  */
 static __always_inline bool was_followed(const struct frame *frame, const struct thread *thread)
 {
