@@ -58,10 +58,13 @@ pub fn trials() -> Vec<Trial> {
             let changes = "select value from adjustments where setting = 'frequency' order by time_ns";
             let changes = run.sql("lowered.brr", changes)?;
             assert_eq!(changes.iter().map(|row| row.text("value")).collect::<Vec<_>>(), ["127", "97"]);
-            let last = "select sum(samples) * 1e9 / max(end_ns - start_ns) / count(distinct cpu) as hz \
-                from sample_counts join intervals using (interval_id) \
-                where intervals.interval_id = (select max(interval_id) - 1 from intervals)";
-            assert!(run.sql("lowered.brr", last)?.one().float("hz") < 120.0);
+            let since_the_fall = "with later as (select * from intervals \
+                    where start_ns > (select max(time_ns) from adjustments where setting = 'frequency')), \
+                delivered as (select interval_id, samples from sample_counts union all select interval_id, 1 from samples) \
+                select sum(samples) * 1e9 / (select sum(end_ns - start_ns) from later) as hz \
+                from delivered join later using (interval_id)";
+            let hz = run.sql("lowered.brr", since_the_fall)?.one().float("hz");
+            assert!(hz < 105.0, "{hz} samples a second");
             Ok(())
         })
         .check("what_flags_asked_for_is_kept_with_a_warning", |run| {
