@@ -58,14 +58,21 @@ __noinline int brr_read_events(struct reading *reading)
     return 0;
 }
 
+/*
+ * Without its top bit, a thread's count can wrap and never look like an error. The verifier checks
+ * a global function once. In line, this branch would double the paths to check with each event.
+ */
+__noinline __u64 brr_with_offset(__u64 value, __u64 offset)
+{
+    return is_count(value) ? (value + offset) << 1 >> 1 : value;
+}
+
 static __always_inline void add_offsets(struct reading *reading, struct thread *thread)
 {
     FOR_EACH_EVENT(event)
     {
-        /* Without its top bit, a thread's count can wrap and never look like an error. */
-        if (is_count(reading->values[event]))
-            reading->values[event] =
-                (reading->values[event] + count_of(thread, event)->offset) << 1 >> 1;
+        reading->values[event] =
+            brr_with_offset(reading->values[event], count_of(thread, event)->offset);
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod bounds;
 mod calibration;
+mod capacity;
 mod filters;
 mod inside;
 mod keys;
@@ -27,6 +28,7 @@ pub fn trials() -> Vec<Trial> {
         refusals::scenarios(),
         sections::scenarios(),
         calibration::scenarios(),
+        capacity::scenarios(),
     ];
     scenarios.into_iter().flatten().flat_map(Scenario::trials).collect()
 }
