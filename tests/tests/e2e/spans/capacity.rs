@@ -41,6 +41,7 @@ fn counts(run: &Run) -> Result<()> {
     for recording in ["1.brr", "2.brr"] {
         let rows = counted(run, recording)?;
         let probes = totals(run, recording)?.filter(|row| row.int("measured") > 0);
+        assert!(!probes.is_empty(), "{recording} has no measured span");
         assert_eq!(rows.len(), 16 * probes.len(), "{probes:?} {rows:?}");
     }
     // Each call touches 50 new pages.
