@@ -43,6 +43,8 @@ pub fn trials() -> Vec<Trial> {
         .check("the_map_behind_a_system_call_is_named", |run| {
             let walker = run.workload("walking")?;
             let rows = run.report(&["maps", "a.brr"])?.with("pid", walker.pid());
+            // The walker ends by looking up its globals, and a sample sometimes falls there.
+            let rows = rows.filter(|row| row.get("map") != "choosing.bss");
             for command in ["map_get_next_key", "map_lookup_elem"] {
                 let row = rows.with("operation", command).one();
                 assert_eq!(row.int("map_id"), walker.map_id("second"), "{rows:?}");
