@@ -13,6 +13,8 @@ use super::samples::{Columns, Kind, Samples};
 /// Stack ids are dense, so their low bits serve in place of a hash.
 const MOST_SLOTS: usize = 1 << 15;
 const MOST_SETTINGS: usize = 1 << 12;
+/// So many sums may wait to be passed on.
+const MOST_WAITING: usize = 2 * MOST_SLOTS;
 
 /// Where the receiver can keep what it has worked out for a stack and a source. It may be lost.
 pub type Memo = Option<NonZeroU32>;
@@ -20,120 +22,160 @@ pub type Memo = Option<NonZeroU32>;
 /// A process, an event and a command of `bpf()`.
 type Source = (i64, i64, Option<i64>);
 
-/// Samples that are yet to be passed on, and what holds for all of their stack and source.
+/// Samples of one stack and one setting.
+#[derive(Clone, Copy, Default)]
+struct Gathered {
+    stack_id: i64,
+    period: i64,
+    count: u32,
+    /// The number of their setting, from 1. It is 0 where there are none.
+    setting: u16,
+    /// Whether such samples are passed on one by one, so that there are never any here.
+    is_single: bool,
+}
+
+/// The latest samples of a stack, and what holds for all of that stack and source.
 #[derive(Clone, Copy, Default)]
 #[repr(align(32))]
 struct Slot {
-    stack_id: i64,
-    count: u32,
-    period: i64,
-    /// The number of their setting, from 1. An empty slot has 0.
-    setting: u16,
-    /// The number of their source, from 1.
+    gathered: Gathered,
+    /// The number of the source, from 1.
     source: u32,
     memo: Memo,
-    /// Whether such samples are passed on one by one, and none waits here.
-    is_single: bool,
+}
+
+/// All of a kind but its stack.
+struct Setting {
+    kind: Kind,
+    source: u32,
 }
 
 pub struct Gatherer<S, F> {
     is_single: S,
     pass_on: F,
     slots: Vec<Slot>,
-    /// The slots that are not empty.
+    /// The slots that have had samples since the last flush.
     used: Vec<usize>,
-    /// The samples since all slots were last empty, which a slot's count must be able to hold.
+    /// The samples that have had to make way in their slots.
+    waiting: Vec<Gathered>,
+    /// The samples since the last flush, which a count must be able to hold.
     added: usize,
-    /// A setting is all of a kind but its stack. These are the latest, and each has the number of its
-    /// source.
-    settings: Vec<(Kind, u32)>,
+    /// Those since the last flush.
+    settings: Vec<Setting>,
     numbers: FxHashMap<Kind, u16>,
     sources: FxHashMap<Source, u32>,
+}
+
+/// Adds samples to their slots, up to the first whose slot is not ready for it. Gives how many.
+fn add_to_slots(slots: &mut [Slot], setting: u16, stacks: &[i64], periods: &[i64]) -> usize {
+    let mask = slots.len() - 1;
+    let slots = &mut slots[..=mask];
+    let is_refused = |(&stack_id, &period): (&i64, &i64)| {
+        let slot = &mut slots[stack_id as usize & mask].gathered;
+        let sum = slot.period.checked_add(period);
+        let sum = sum.filter(|_| slot.stack_id == stack_id && slot.setting == setting);
+        sum.map(|sum| (slot.period, slot.count) = (sum, slot.count + 1)).is_none()
+    };
+    stacks.iter().zip(periods).position(is_refused).unwrap_or(stacks.len())
 }
 
 impl<S: Fn(&Kind) -> bool, F: FnMut(&Samples, &mut Memo)> Gatherer<S, F> {
     /// `stacks` is about how many there may be. `is_single` must go by the stack and the source alone.
     pub fn new(stacks: usize, is_single: S, pass_on: F) -> Self {
         let slots = vec![Slot::default(); stacks.min(MOST_SLOTS).next_power_of_two()];
-        let (used, added, settings, numbers, sources) = Default::default();
-        Self { is_single, pass_on, slots, used, added, settings, numbers, sources }
+        let (used, waiting, added, settings, numbers, sources) = Default::default();
+        Self { is_single, pass_on, slots, used, waiting, added, settings, numbers, sources }
     }
 
     pub fn add(&mut self, columns: &Columns) {
-        if self.added + columns.stacks.len() > u32::MAX as usize {
+        let Columns { stacks, periods, .. } = columns;
+        let waiting = self.waiting.len() + self.used.len();
+        if self.added + stacks.len() > u32::MAX as usize || waiting > MOST_WAITING {
             self.flush();
         }
-        let mask = self.slots.len() - 1;
-        for run in columns.runs() {
-            let kind = Kind { stack_id: None, ..columns.kind(run.start) };
-            let setting = self.number(kind);
+        for mut run in columns.runs() {
+            let setting = self.number(Kind { stack_id: None, ..columns.kind(run.start) });
             self.added += run.len();
-            let (stacks, periods) = (&columns.stacks[run.clone()], &columns.periods[run.clone()]);
-            for ((&stack_id, &period), row) in stacks.iter().zip(periods).zip(run) {
-                let at = stack_id as usize & mask;
-                if (self.slots[at].stack_id, self.slots[at].setting) != (stack_id, setting) {
-                    self.take_slot(at, stack_id, setting);
-                }
-                let slot = &mut self.slots[at];
-                if slot.is_single {
-                    (self.pass_on)(&columns.sample(row), &mut slot.memo);
-                } else {
-                    slot.count += 1;
-                    slot.period = slot.period.saturating_add(period);
-                }
+            loop {
+                let (stacks, periods) = (&stacks[run.clone()], &periods[run.clone()]);
+                let added = add_to_slots(&mut self.slots, setting, stacks, periods);
+                let Some(row) = run.nth(added) else { break };
+                self.take_slot(columns, row, setting);
             }
         }
     }
 
-    /// Passes on all that waits.
+    /// Passes on all that waits, a setting at a time, which saves the receiver work.
     pub fn flush(&mut self) {
-        for index in 0..self.used.len() {
-            self.empty(self.used[index]);
+        for at in self.used.drain(..) {
+            let gathered = &mut self.slots[at].gathered;
+            self.waiting.extend((gathered.setting > 0).then_some(*gathered));
+            gathered.setting = 0;
         }
-        self.used.clear();
+        let mask = self.slots.len() - 1;
+        for it in by_setting(&self.waiting, self.settings.len()) {
+            let Setting { kind, source } = self.settings[usize::from(it.setting) - 1];
+            let (kind, count) = (Kind { stack_id: Some(it.stack_id), ..kind }, it.count.into());
+            let slot = &mut self.slots[it.stack_id as usize & mask];
+            let is_own = (slot.gathered.stack_id, slot.source) == (it.stack_id, source);
+            let memo = if is_own { &mut slot.memo } else { &mut None };
+            (self.pass_on)(&Samples { kind, count, period: it.period, time_ns: None }, memo);
+        }
+        self.waiting.clear();
         self.added = 0;
         self.settings.clear();
         self.numbers.clear();
     }
 
     fn number(&mut self, kind: Kind) -> u16 {
-        let is_over = |(last, _): &(Kind, u32)| last.interval_id < kind.interval_id;
+        let is_over = |last: &Setting| last.kind.interval_id < kind.interval_id;
         if self.settings.last().is_some_and(is_over) || self.settings.len() == MOST_SETTINGS {
             self.flush();
         }
         *self.numbers.entry(kind).or_insert_with(|| {
             let next = self.sources.len() as u32 + 1;
             let source = self.sources.entry((kind.pid, kind.event_id, kind.bpf_command));
-            self.settings.push((kind, *source.or_insert(next)));
+            self.settings.push(Setting { kind, source: *source.or_insert(next) });
             self.settings.len() as u16
         })
     }
 
-    fn take_slot(&mut self, at: usize, stack_id: i64, setting: u16) {
-        match self.slots[at].setting {
-            0 => self.used.push(at),
-            _ => self.empty(at),
-        }
-        let (slot, (kind, source)) = (&mut self.slots[at], &self.settings[setting as usize - 1]);
-        if (slot.stack_id, slot.source) != (stack_id, *source) {
-            let is_single = (self.is_single)(&Kind { stack_id: Some(stack_id), ..*kind });
-            *slot = Slot { stack_id, source: *source, is_single, ..Slot::default() };
-        }
-        slot.setting = setting;
-    }
-
-    fn empty(&mut self, at: usize) {
+    fn take_slot(&mut self, columns: &Columns, row: usize, setting: u16) {
+        let (stack_id, period) = (columns.stacks[row], columns.periods[row]);
+        let at = stack_id as usize & (self.slots.len() - 1);
         let slot = &mut self.slots[at];
-        let Slot { stack_id, count, period, setting, .. } = *slot;
-        (slot.count, slot.period, slot.setting) = (0, 0, 0);
-        if count > 0 {
-            let kind = Kind { stack_id: Some(stack_id), ..self.settings[setting as usize - 1].0 };
-            (self.pass_on)(
-                &Samples { kind, count: count.into(), period, time_ns: None },
-                &mut slot.memo,
-            );
+        let Setting { kind, source } = &self.settings[usize::from(setting) - 1];
+        let was_used = slot.gathered.setting > 0;
+        if was_used {
+            self.waiting.push(slot.gathered);
+        }
+        if (slot.gathered.stack_id, slot.source) != (stack_id, *source) {
+            let is_single = (self.is_single)(&Kind { stack_id: Some(stack_id), ..*kind });
+            let gathered = Gathered { stack_id, is_single, ..Gathered::default() };
+            *slot = Slot { gathered, source: *source, memo: None };
+        }
+        if slot.gathered.is_single {
+            return (self.pass_on)(&columns.sample(row), &mut slot.memo);
+        }
+        slot.gathered = Gathered { period, count: 1, setting, ..slot.gathered };
+        if !was_used {
+            self.used.push(at);
         }
     }
+}
+
+/// A counting sort.
+fn by_setting(all: &[Gathered], settings: usize) -> Vec<Gathered> {
+    let mut starts = vec![0; settings + 2];
+    all.iter().for_each(|it| starts[usize::from(it.setting) + 1] += 1);
+    (1..starts.len()).for_each(|at| starts[at] += starts[at - 1]);
+    let mut sorted = all.to_vec();
+    for it in all {
+        let next = &mut starts[usize::from(it.setting)];
+        sorted[*next] = *it;
+        *next += 1;
+    }
+    sorted
 }
 
 #[cfg(test)]
@@ -194,6 +236,21 @@ mod tests {
             Vec::from_iter(samples.iter().filter(|it| it.stack_id == 7).map(|it| it.time_ns));
         assert!(singles.len() > 20);
         assert_eq!(Vec::from_iter(seen.iter().filter_map(|it| it.time_ns)), singles);
+    }
+
+    #[test]
+    fn the_samples_of_one_setting_are_passed_on_together() {
+        let sample = |n: i64| Sample { pid: n / 3 % 4, stack_id: n % 5, ..Sample::default() };
+        let seen = gathered(&Vec::from_iter((0..1000).map(sample)));
+        assert_eq!(seen.chunk_by(|a, b| a.kind.pid == b.kind.pid).count(), 4);
+        assert_eq!(seen.iter().map(|it| it.count).sum::<i64>(), 1000);
+    }
+
+    #[test]
+    fn periods_whose_sum_would_overflow_stay_apart() {
+        let seen = gathered(&vec![Sample { period: i64::MAX / 2, ..Sample::default() }; 3]);
+        let sums = Vec::from_iter(seen.iter().map(|it| (it.count, it.period)));
+        assert_eq!(sums, [(2, i64::MAX - 1), (1, i64::MAX / 2)]);
     }
 
     #[test]

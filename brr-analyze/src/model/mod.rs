@@ -57,7 +57,7 @@ use self::pods::Pods;
 use self::pricing::{Charge, Rates};
 use self::processes::Threads;
 use self::programs::Programs;
-use self::quality::Busy;
+use self::quality::{Busy, Losses};
 pub use self::runs::ProgramRun;
 use self::runs::{Counts, Runs};
 pub use self::selection::{Moment, ProgramPattern, Selection, parse_duration_ns};
@@ -122,6 +122,7 @@ struct Known {
     agents: Once<Agents>,
     counts: Once<Counts>,
     busy: Once<Busy>,
+    losses: Once<Losses>,
     source_text: Once<SourceText>,
     attribution: Once<Attribution>,
     stack_maps: Once<StackMaps>,
@@ -170,12 +171,19 @@ impl Model {
         Stored::new(table, &self.recording, self.time.window.clone())
     }
 
-    fn rows<R: Row>(&self) -> Result<Vec<R>> {
-        let mut rows = Vec::new();
-        for batch in self.stored(R::TABLE).batches(Slice::WHOLE) {
-            rows.extend(R::from_batch(&batch?)?);
-        }
-        Ok(rows)
+    fn rows<R: Row + Send>(&self) -> Result<Vec<R>> {
+        let parts = parallel::each(self.stored(R::TABLE).in_parts(), |part| {
+            let mut rows = Vec::new();
+            for batch in part.batches(Slice::WHOLE) {
+                rows.extend(R::from_batch(&batch?)?);
+            }
+            Ok(rows)
+        })?;
+        let append = |mut rows: Vec<R>, more| {
+            rows.extend(more);
+            rows
+        };
+        Ok(parts.into_iter().reduce(append).unwrap_or_default())
     }
 
     /// How many threads are worth reading the samples with.
@@ -262,6 +270,10 @@ impl Model {
 
     fn busy(&self) -> Result<&Busy> {
         self.known.busy.get(|| self.read_busy())
+    }
+
+    fn losses(&self) -> Result<&Losses> {
+        self.known.losses.get(|| self.read_losses())
     }
 
     pub fn source_text(&self) -> Result<&SourceText> {

@@ -31,7 +31,22 @@ derived! {
 /// By interval and CPU, for the CPUs that were sampled.
 pub type Busy = FxHashMap<(i64, i64), f64>;
 
+/// What the kernel dropped, and for how long it paused sampling.
+pub struct Losses {
+    samples: f64,
+    throttled_ns: f64,
+}
+
 impl Model {
+    pub(super) fn read_losses(&self) -> Result<Losses> {
+        let rows = self.rows::<Health>()?;
+        let sum = |figure: fn(&Health) -> i64| rows.iter().map(|row| figure(row) as f64).sum();
+        Ok(Losses {
+            samples: sum(|row| row.lost_samples),
+            throttled_ns: sum(|row| row.throttled_ns),
+        })
+    }
+
     pub(super) fn read_busy(&self) -> Result<Busy> {
         let cpus = &self.recording().manifest().options.cpus;
         let mut busy = Busy::default();
@@ -58,14 +73,13 @@ impl Model {
 
     /// The share of all samples that the kernel dropped.
     pub(super) fn lost_share(&self) -> Result<f64> {
-        let lost: f64 = self.rows::<Health>()?.iter().map(|row| row.lost_samples as f64).sum();
+        let lost = self.losses()?.samples;
         let delivered: f64 = self.tally()?.charges.iter().map(|entry| entry.1.samples as f64).sum();
         Ok(lost / (lost + delivered).max(1.0))
     }
 
     fn throttled_pct(&self, event_id: i64, all: Sum) -> Result<Option<f64>> {
-        let throttled_ns: f64 =
-            self.rows::<Health>()?.iter().map(|row| row.throttled_ns as f64).sum();
+        let throttled_ns = self.losses()?.throttled_ns;
         let busy_ns: f64 = self.busy()?.values().sum();
         if throttled_ns <= 0.0 || busy_ns <= 0.0 {
             return Ok(Some(100.0 * throttled_ns / self.time.duration_ns.max(1) as f64));

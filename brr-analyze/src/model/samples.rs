@@ -95,32 +95,38 @@ impl<'a> Columns<'a> {
 
     /// Cuts the rows into runs whose kinds differ only in their stacks.
     pub fn runs(&self) -> Vec<Range<usize>> {
-        /// Whether so many values are equal takes a few vector instructions to tell.
-        const BLOCK: usize = 32;
         let rows = self.stacks.len();
         let mut cuts = vec![0, rows];
-        for values in self.places.into_iter().filter(|_| rows > 0) {
-            for (block, later) in values[1..].chunks(BLOCK).enumerate() {
-                let (first, before) = (1 + block * BLOCK, values[block * BLOCK]);
-                if later.iter().fold(0, |changed, value| changed | value ^ before) != 0 {
-                    let rows = first..first + later.len();
-                    cuts.extend(rows.filter(|&row| values[row] != values[row - 1]));
-                }
-            }
-        }
+        self.places.into_iter().for_each(|values| add_changes(values, 0..rows, &mut cuts));
         cuts.extend(self.stats_on.values().set_slices().flat_map(|(start, end)| [start, end]));
         let with_command = match self.commands.nulls() {
             Some(nulls) => Vec::from_iter(nulls.valid_slices()),
             None => vec![(0, rows)],
         };
         for (start, end) in with_command {
-            let changes =
-                (start + 1..end).filter(|&row| self.command(row) != self.command(row - 1));
-            cuts.extend(changes.chain([start, end]));
+            add_changes(self.commands.values(), start..end, &mut cuts);
+            cuts.extend([start, end]);
         }
         cuts.sort();
         cuts.dedup();
         cuts.windows(2).map(|ends| ends[0]..ends[1]).collect()
+    }
+}
+
+/// Adds those of the rows whose value differs from that of the row before.
+fn add_changes(values: &[i64], rows: Range<usize>, cuts: &mut Vec<usize>) {
+    /// Slices are compared many bytes at a time, and most have no change.
+    const BLOCK: usize = 64;
+    let has_change =
+        |rows: &Range<usize>| values[rows.clone()] != values[rows.start - 1..rows.end - 1];
+    let later = rows.start + 1..rows.end;
+    if later.is_empty() || !has_change(&later) {
+        return;
+    }
+    let blocks = later.step_by(BLOCK).map(|first| first..rows.end.min(first + BLOCK));
+    for block in blocks.filter(has_change) {
+        let pairs = values[block.start - 1..block.end].windows(2).zip(block);
+        cuts.extend(pairs.filter(|(pair, _)| pair[0] != pair[1]).map(|(_, row)| row));
     }
 }
 

@@ -13,8 +13,12 @@ use brr_format::{Member, Recording, Table};
 use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::statistics::Statistics;
 
+use crate::parallel;
+
 const INTERVAL: &str = "interval_id";
 const BATCH_ROWS: usize = 4096;
+/// Fewer small ones are not worth a thread.
+const MEMBERS_PER_THREAD: usize = 128;
 
 pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
@@ -49,6 +53,13 @@ impl Stored {
         let positions = names.iter().map(|name| self.schema.index_of(name));
         let schema = self.schema.project(&positions.collect::<Result<Vec<_>, _>>()?)?;
         Ok(Self { schema: Arc::new(schema), ..self.clone() })
+    }
+
+    /// The table as one part or, if it has many members, as one for each core. They are in order.
+    pub fn in_parts(&self) -> Vec<Self> {
+        let each = self.members.len().div_ceil(parallel::cores()).max(MEMBERS_PER_THREAD);
+        let part = |members: &[Member]| Self { members: members.into(), ..self.clone() };
+        self.members.chunks(each).map(part).collect()
     }
 
     pub fn batches(&self, slice: Slice) -> Batches {

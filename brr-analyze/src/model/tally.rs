@@ -12,6 +12,7 @@ use super::gather::Memo;
 use super::pricing::{Charge, Part, Payer, Pricer, Rate};
 use super::samples::{Kind, Samples};
 use super::shares::Dealer;
+use crate::parallel;
 
 /// A thread forgets which charge each stack and process have once it knows so many.
 const MOST_KNOWN: usize = 1 << 18;
@@ -99,11 +100,16 @@ pub fn summed<K: Ord, V: AddAssign + Copy>(
     entries
 }
 
-/// Sorting and building the tree in one go is several times quicker than inserting.
-fn tree<K: Ord, V: AddAssign + Copy>(entries: impl Iterator<Item = (K, V)>) -> BTreeMap<K, V> {
+/// One thread's entries in order, which [`summed`] then only has to merge with the others'.
+fn sorted<K: Ord, V>(entries: impl IntoIterator<Item = (K, V)>) -> Vec<(K, V)> {
     let mut entries = Vec::from_iter(entries);
     entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-    summed(entries).into_iter().collect()
+    entries
+}
+
+/// Building the tree from sorted entries is several times quicker than inserting.
+fn tree<K: Ord + Clone, V: AddAssign + Copy>(parts: Vec<Vec<(K, V)>>) -> BTreeMap<K, V> {
+    summed(parts.concat()).into_iter().collect()
 }
 
 impl Partial {
@@ -184,21 +190,24 @@ impl Tally {
         let add = |partial: &mut Partial, samples: &Samples, memo: &mut Memo| {
             partial.add(model, &pricer, samples, memo)
         };
-        let mut partials = model.fold_with_memos(|kind| pricer.is_single(kind), add)?;
-        for partial in &mut partials {
+        let partials = model.fold_with_memos(|kind| pricer.is_single(kind), add)?;
+        let in_order = |mut partial: Partial| {
             for account in std::mem::take(&mut partial.accounts) {
                 partial.settle(model, account);
             }
-        }
-        let charges = partials.iter().flat_map(|it| it.charges.iter().zip(&it.sums));
-        let mut tally = Self {
-            charges: summed(charges.map(|(&charge, sum)| (charge, sum.0))),
-            payers: tree(partials.iter_mut().flat_map(|it| it.payers.drain())),
-            ..Self::default()
+            let sums = partial.sums.into_iter().map(|sum| sum.0);
+            let charges = sorted(partial.charges.into_iter().zip(sums));
+            (charges, sorted(partial.payers), sorted(partial.processes), sorted(partial.carriers))
         };
+        let (charges, payers, processes, carriers): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) =
+            match model.readers() {
+                1 => partials.into_iter().map(in_order).collect(),
+                _ => parallel::each(partials, |it| Ok(in_order(it)))?.into_iter().collect(),
+            };
+        let mut tally =
+            Self { charges: summed(charges.concat()), payers: tree(payers), ..Self::default() };
         if model.time.has_stats() {
-            tally.processes = tree(partials.iter_mut().flat_map(|it| it.processes.drain()));
-            tally.carriers = tree(partials.iter_mut().flat_map(|it| it.carriers.drain()));
+            (tally.processes, tally.carriers) = (tree(processes), tree(carriers));
         }
         Ok(tally)
     }

@@ -4,6 +4,7 @@
 //! either way a wrong total that looks right.
 
 use arrow_array::{Array, RecordBatch};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::check::Fault;
 use super::limits::STACK_DEPTH;
@@ -27,6 +28,32 @@ const DEPTH: &str = "depth";
 
 /// A column's name and a value of it.
 pub(super) type Id = (&'static str, i64);
+
+/// The ids that are defined, by column. A large recording refers to them millions of times.
+#[derive(Default)]
+pub(super) struct Defined(FxHashMap<&'static str, FxHashSet<i64>>);
+
+impl Defined {
+    pub fn contains(&self, (column, id): Id) -> bool {
+        self.0.get(column).is_some_and(|ids| ids.contains(&id))
+    }
+
+    pub fn insert(&mut self, (column, id): Id) {
+        self.0.entry(column).or_default().insert(id);
+    }
+
+    pub fn retain(&mut self, keep: impl Fn(Id) -> bool) {
+        self.0.iter_mut().for_each(|(&column, ids)| ids.retain(|&id| keep((column, id))));
+    }
+
+    /// Those that a member refers to, and that are not here.
+    pub fn lacking(&self, member: &MemberIds) -> impl Iterator<Item = Id> {
+        member.required.iter().flat_map(|required| {
+            let known = self.0.get(required.column);
+            required.ids().filter(move |(_, id)| known.is_none_or(|known| !known.contains(id)))
+        })
+    }
+}
 
 pub(super) struct MemberIds {
     key: Option<&'static str>,
@@ -89,10 +116,6 @@ impl MemberIds {
             column.values.shrink_to_fit();
         }
         self
-    }
-
-    pub fn required(&self) -> impl Iterator<Item = Id> + Clone {
-        self.required.iter().flat_map(Distinct::ids)
     }
 
     pub fn intervals(&self) -> Option<std::ops::RangeInclusive<i64>> {

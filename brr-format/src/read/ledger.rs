@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use rustc_hash::FxHashSet;
 
 use super::flush::{self, Checked, Flush};
-use super::ids::{Id, MemberIds};
+use super::ids::{Defined, MemberIds};
 use super::member::is_measurement;
 use super::zip::Entry;
 use super::{Member, Recording, limits};
@@ -22,7 +22,7 @@ const FLUSHES_AT_ONCE: usize = 64;
 
 pub(super) struct Ledger {
     pub recording: Recording,
-    pub defined: FxHashSet<Id>,
+    pub defined: Defined,
     /// The number of flushes admitted, which is the sequence of the next.
     pub sequence: u64,
     /// Whether no further flush can be admitted.
@@ -111,7 +111,7 @@ impl Ledger {
                 stop_reason: None,
                 damage: Vec::new(),
             },
-            defined: FxHashSet::default(),
+            defined: Defined::default(),
             sequence: 0,
             closed: false,
             manifest_crc32: crc32fast::hash(&entry.data),
@@ -165,18 +165,18 @@ impl Ledger {
         let mut new = FxHashSet::default();
         for (member, ids) in &checked {
             let twice =
-                ids.defined.iter().find(|&id| self.defined.contains(id) || !new.insert(*id));
+                ids.defined.iter().find(|&&id| self.defined.contains(id) || !new.insert(id));
             if let Some((column, id)) = twice {
                 return Err(format!("{} defines {column} {id} a second time", member.name));
             }
         }
         for (member, ids) in &checked {
-            let unknown = |id: &Id| !self.defined.contains(id) && !new.contains(id);
-            if let Some((column, id)) = ids.required().filter(unknown).min() {
+            let unknown = self.defined.lacking(ids).filter(|id| !new.contains(id));
+            if let Some((column, id)) = unknown.min() {
                 return Err(format!("{} refers to the unknown {column} {id}", member.name));
             }
         }
-        self.defined.extend(new);
+        new.into_iter().for_each(|id| self.defined.insert(id));
         for (member, _) in checked {
             self.recording.members.entry(member.table.name).or_default().push(member);
         }

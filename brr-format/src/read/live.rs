@@ -144,12 +144,12 @@ impl Window {
                 let members = recording.members.entry(table.name).or_default();
                 members.retain(|m| m.intervals.as_ref().is_some_and(|ids| *ids.end() > last));
             }
-            defined.retain(|&(column, id)| column != INTERVAL_ID || id > last);
+            defined.retain(|(column, id)| column != INTERVAL_ID || id > last);
             recording.start_at(end_ns);
         }
         if *sequence % FLUSHES_PER_PRUNING == 0 {
             let gone = prune::prune(recording, Future::Open)?;
-            defined.retain(|id| !gone.contains(id));
+            defined.retain(|id| !gone.contains(&id));
         }
         Ok(())
     }

@@ -113,7 +113,22 @@ fn runs(
         }
         holds(width > 0 && length <= count.div_ceil(8))?;
         let packed = count.min(8 * length);
-        for bit in (0..packed).map(|position| position * width) {
+        // As far as it can be, a whole group is read at once.
+        let mut done = 0;
+        while let Some(group) = data.get(done / 8 * width..).and_then(<[u8]>::first_chunk)
+            && width <= 16
+            && done + 8 <= packed
+        {
+            let group = u128::from_le_bytes(*group);
+            for mut half in [group as u64, (group >> (4 * width)) as u64] {
+                for _ in 0..4 {
+                    visit(half as usize & ((1 << width) - 1), 1)?;
+                    half >>= width;
+                }
+            }
+            done += 8;
+        }
+        for bit in (done..packed).map(|position| position * width) {
             let rest = data.get(bit / 8..)?;
             let padded = || std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0));
             let word = u32::from_le_bytes(rest.first_chunk().copied().unwrap_or_else(padded));

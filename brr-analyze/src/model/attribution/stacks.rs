@@ -27,6 +27,7 @@ pub struct Stacks {
 
 /// Where a stack's frames are, and how many of them are in its context.
 struct Extent {
+    stack_id: i64,
     frames: Range<usize>,
     context_len: usize,
 }
@@ -87,8 +88,9 @@ impl Stacks {
             let own = &frame_functions[range.clone()];
             roles.extend((0..own.len()).map(|depth| role_at(own, depth)));
             let interrupt = roles[range.clone()].iter().position(|&role| role == Role::Interrupt);
-            positions.insert(stack[0].stack_id, extents.len());
-            extents.push(Extent { frames: range, context_len: interrupt.unwrap_or(stack.len()) });
+            let (stack_id, context_len) = (stack[0].stack_id, interrupt.unwrap_or(stack.len()));
+            positions.insert(stack_id, extents.len());
+            extents.push(Extent { stack_id, frames: range, context_len });
         }
         drop(role_at);
         Ok(Self {
@@ -111,11 +113,11 @@ impl Stacks {
         Some(self.stack(&self.extents[*self.positions.get(&stack_id)?]))
     }
 
-    fn stack(&self, Extent { frames: range, context_len }: &Extent) -> Stack<'_> {
+    fn stack(&self, Extent { stack_id, frames: range, context_len }: &Extent) -> Stack<'_> {
         let (frames, functions) =
             (&self.frames[range.clone()], &self.frame_functions[range.clone()]);
         let roles = &self.roles[range.start..][..*context_len];
-        Stack { id: frames[0].stack_id, frames, all: self, functions, roles }
+        Stack { id: *stack_id, frames, all: self, functions, roles }
     }
 
     /// The kernel's functions that dispatch programs.

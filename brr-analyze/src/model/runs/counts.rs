@@ -1,11 +1,10 @@
 //! The kernel's run statistics, as they were read.
 
 use anyhow::Result;
-use brr_format::Row;
 use brr_format::tables::ProgramStats;
 use rustc_hash::FxHashMap;
 
-use crate::model::{Model, Slice};
+use crate::model::Model;
 
 /// By program, in order of interval.
 pub struct Counts(FxHashMap<i64, Vec<ProgramStats>>);
@@ -13,16 +12,9 @@ pub struct Counts(FxHashMap<i64, Vec<ProgramStats>>);
 impl Counts {
     pub fn new(model: &Model) -> Result<Self> {
         let mut counts = FxHashMap::<_, Vec<_>>::default();
-        for batch in model.stored(ProgramStats::TABLE).batches(Slice::WHOLE) {
-            for row in ProgramStats::from_batch(&batch?)? {
-                if model
-                    .time
-                    .intervals
-                    .get(&row.interval_id)
-                    .is_some_and(|period| period.on_ns > 0.0)
-                {
-                    counts.entry(row.prog_id).or_default().push(row);
-                }
+        for row in model.rows::<ProgramStats>()? {
+            if model.time.intervals.get(&row.interval_id).is_some_and(|period| period.on_ns > 0.0) {
+                counts.entry(row.prog_id).or_default().push(row);
             }
         }
         counts.values_mut().for_each(|rows| rows.sort_by_key(|row| row.interval_id));

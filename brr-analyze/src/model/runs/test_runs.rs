@@ -5,12 +5,11 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use anyhow::Result;
-use brr_format::Row;
 use brr_format::tables::TestRun;
 use rustc_hash::FxHashMap;
 
 use super::estimate::Measure;
-use crate::model::{Model, Slice};
+use crate::model::Model;
 
 /// How much that rate differs between loops.
 const RATE_SPREAD: f64 = 0.1;
@@ -35,16 +34,14 @@ pub fn loops(model: &Model) -> Result<FxHashMap<i64, Loops>> {
     let (hooks, mut loops) = (&model.attribution()?.hooks, FxHashMap::<_, Loops>::default());
     let is_looped = |id: i64| hooks.own(id).is_some_and(|hook| hooks.all[hook].is_test_run());
     let mut callers = model.programs.calls.leading_where(is_looped);
-    for batch in model.stored(TestRun::TABLE).batches(Slice::WHOLE) {
-        for row in TestRun::from_batch(&batch?)? {
-            let entries = match is_looped(row.prog_id) {
-                true => vec![row.prog_id],
-                false if row.runs == 0 => callers(row.prog_id),
-                false => Vec::new(),
-            };
-            for &entry in &entries {
-                loops.entry(entry).or_default().add(&row, 1.0 / entries.len() as f64);
-            }
+    for row in model.rows::<TestRun>()? {
+        let entries = match is_looped(row.prog_id) {
+            true => vec![row.prog_id],
+            false if row.runs == 0 => callers(row.prog_id),
+            false => Vec::new(),
+        };
+        for &entry in &entries {
+            loops.entry(entry).or_default().add(&row, 1.0 / entries.len() as f64);
         }
     }
     Ok(loops)

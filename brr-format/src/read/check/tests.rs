@@ -7,7 +7,7 @@ use fastrand::Rng;
 
 use super::*;
 use crate::Row;
-use crate::read::ids::Id;
+use crate::read::ids::{Defined, Id};
 use crate::tables::Sample;
 
 /// Runs and single values, with and without nulls. Up to some hundreds of rows, the pages are too
@@ -39,7 +39,7 @@ fn verdict(data: &Bytes, skims: bool) -> (Option<BTreeSet<Id>>, Vec<&'static str
         is_sound
     };
     let ids = without_panic(|| examine(Sample::TABLE, data, &Decoding::new(0), is_sound).ok());
-    (ids.flatten().map(|ids| ids.required().collect()), decoded.take())
+    (ids.flatten().map(|ids| Defined::default().lacking(&ids).collect()), decoded.take())
 }
 
 #[test]
