@@ -4,14 +4,12 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use arrow_array::RecordBatch;
-use arrow_array::cast::AsArray;
-use arrow_array::types::Int64Type;
 use brr_format::Row;
 use brr_format::tables::Sample;
 use rustc_hash::FxHashMap;
 
 use super::pricing::{Part, Pricer};
-use super::samples::{COLUMNS, Columns, Samples, TIME};
+use super::samples::Samples;
 use super::shares::Dealer;
 use super::stored::{Batches, Slice};
 use super::tally::{Sum, summed};
@@ -92,8 +90,7 @@ fn streamed(_: &Model) -> Result<Vec<SampleCost>> {
 impl SampleCost {
     /// The table must be read in as many slices as the model has readers.
     pub fn batches(model: Arc<Model>, slice: Slice) -> Result<Batches> {
-        let samples =
-            model.stored(Sample::TABLE).with_columns(&[&COLUMNS[..], &["tid", TIME]].concat())?;
+        let samples = model.stored(Sample::TABLE);
         let mut dealer = Dealer::default();
         Ok(Box::new(
             samples
@@ -104,11 +101,9 @@ impl SampleCost {
 
     fn of(model: &Model, batch: &RecordBatch, dealer: &mut Dealer) -> Result<Vec<Self>> {
         let (pricer, ledger) = (Pricer::new(model)?, model.ledger()?);
-        let [tids, times] = [0, 1]
-            .map(|nth| batch.column(COLUMNS.len() + nth).as_primitive::<Int64Type>().values());
-        let (columns, mut rows) = (Columns::of(batch), Vec::with_capacity(batch.num_rows()));
-        for (row, (&tid, &time_ns)) in tids.iter().zip(times).enumerate() {
-            let sample = columns.sample(row);
+        let mut rows = Vec::with_capacity(batch.num_rows());
+        for row in Sample::from_batch(batch)? {
+            let (sample, Sample { tid, time_ns, .. }) = (Samples::from(&row), row);
             let (Samples { kind, period, .. }, price) = (sample, pricer.price(&sample, dealer));
             let unit_ns = price.rate.unit_ns;
             rows.push(Self {

@@ -1,7 +1,7 @@
 //! Takes equal samples together, so that what is done with them is done a fraction as often.
 //!
 //! A CPU's samples are stored side by side, and long runs of them differ only in their stacks and
-//! periods. So the other columns are compared a column at a time, and a sample costs one look at
+//! periods. So the other columns are looked at once for each run, and a sample costs one look at
 //! the slot of its stack.
 
 use std::num::NonZeroU32;
@@ -93,8 +93,8 @@ impl<S: Fn(&Kind) -> bool, F: FnMut(&Samples, &mut Memo)> Gatherer<S, F> {
         if self.added + stacks.len() > u32::MAX as usize || waiting > MOST_WAITING {
             self.flush();
         }
-        for mut run in columns.runs() {
-            let setting = self.number(Kind { stack_id: None, ..columns.kind(run.start) });
+        for (mut run, kind) in columns.runs() {
+            let setting = self.number(kind);
             self.added += run.len();
             loop {
                 let (stacks, periods) = (&stacks[run.clone()], &periods[run.clone()]);
@@ -155,7 +155,7 @@ impl<S: Fn(&Kind) -> bool, F: FnMut(&Samples, &mut Memo)> Gatherer<S, F> {
             *slot = Slot { gathered, source: *source, memo: None };
         }
         if slot.gathered.is_single {
-            return (self.pass_on)(&columns.sample(row), &mut slot.memo);
+            return (self.pass_on)(&columns.sample(row, *kind), &mut slot.memo);
         }
         slot.gathered = Gathered { period, count: 1, setting, ..slot.gathered };
         if !was_used {
@@ -180,8 +180,8 @@ fn by_setting(all: &[Gathered], settings: usize) -> Vec<Gathered> {
 
 #[cfg(test)]
 mod tests {
-    use brr_format::Row;
     use brr_format::tables::Sample;
+    use brr_format::{Row, Run, RunBatch};
 
     use super::*;
 
@@ -199,7 +199,21 @@ mod tests {
         };
         let mut gatherer = Gatherer::new(8, is_single, pass_on);
         for rows in samples.chunks(100) {
-            gatherer.add(&Columns::of(&Sample::to_batch(rows)));
+            let runs = |cell: fn(&Sample) -> Option<i64>| {
+                let changes =
+                    (1..rows.len()).filter(|&row| cell(&rows[row]) != cell(&rows[row - 1]));
+                let run = |end: usize| Run { end, cell: cell(&rows[end - 1]) };
+                Vec::from_iter(changes.chain([rows.len()]).map(run))
+            };
+            let runs = vec![
+                runs(|it| Some(it.interval_id)),
+                runs(|it| Some(it.cpu)),
+                runs(|it| Some(it.pid)),
+                runs(|it| Some(it.event_id)),
+                runs(|it| it.bpf_command),
+                runs(|it| Some(it.stats_on.into())),
+            ];
+            gatherer.add(&Columns::of(&RunBatch { rows: Sample::to_batch(rows), runs }, None));
         }
         gatherer.flush();
         seen

@@ -1,24 +1,23 @@
 //! Reads all samples of the time analyzed, kept or only counted, with equal ones taken together.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use anyhow::Result;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
-use arrow_array::{Array, BooleanArray, Int64Array, RecordBatch};
-use brr_format::Row;
 use brr_format::tables::{Frame, Sample, SampleCount};
+use brr_format::{Row, Run, RunBatch};
 
 use super::Model;
 use super::gather::{Gatherer, Memo};
 use super::stored::Slice;
 use crate::parallel;
 
-/// What [`Columns`] needs of `samples`.
-pub const COLUMNS: [&str; 8] =
-    ["interval_id", "cpu", "pid", "event_id", "stack_id", "period", "bpf_command", "stats_on"];
+/// The columns of `samples` that seldom change, and those that do.
+const IN_RUNS: [&str; 6] = ["interval_id", "cpu", "pid", "event_id", "bpf_command", "stats_on"];
+const IN_ROWS: [&str; 2] = ["stack_id", "period"];
 /// This column is half of a large file, and few readers need it.
-pub const TIME: &str = "time_ns";
+const TIME: &str = "time_ns";
 
 /// What samples must share to be taken together.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -44,89 +43,68 @@ pub struct Samples {
     pub time_ns: Option<i64>,
 }
 
+impl From<&Sample> for Samples {
+    fn from(sample: &Sample) -> Self {
+        let Sample { interval_id, cpu, pid, event_id, bpf_command, stats_on, .. } = *sample;
+        let (stack_id, user_mode) = (Some(sample.stack_id), false);
+        let kind =
+            Kind { interval_id, cpu, pid, event_id, stack_id, bpf_command, stats_on, user_mode };
+        Self { kind, count: 1, period: sample.period, time_ns: Some(sample.time_ns) }
+    }
+}
+
 /// A batch of `samples`.
 pub struct Columns<'a> {
     pub stacks: &'a [i64],
     pub periods: &'a [i64],
-    /// The interval, the CPU, the process and the event.
-    places: [&'a [i64]; 4],
-    commands: &'a Int64Array,
-    stats_on: &'a BooleanArray,
     times: Option<&'a [i64]>,
+    /// In the order of [`IN_RUNS`].
+    runs: [&'a [Run]; 6],
+    /// The intervals whose samples count.
+    window: RangeInclusive<i64>,
 }
 
 impl<'a> Columns<'a> {
-    /// The batch must have [`COLUMNS`].
-    pub fn of(batch: &'a RecordBatch) -> Self {
-        let column = |name| batch.column_by_name(name).expect("the column was asked for");
-        let integers = |name| &column(name).as_primitive::<Int64Type>().values()[..];
-        Self {
-            stacks: integers("stack_id"),
-            periods: integers("period"),
-            places: ["interval_id", "cpu", "pid", "event_id"].map(integers),
-            commands: column("bpf_command").as_primitive(),
-            stats_on: column("stats_on").as_boolean(),
-            times: batch.column_by_name(TIME).map(|_| integers(TIME)),
-        }
+    pub fn of(RunBatch { rows, runs }: &'a RunBatch, window: Option<RangeInclusive<i64>>) -> Self {
+        let integers = |name: &str| &rows[name].as_primitive::<Int64Type>().values()[..];
+        let [stacks, periods] = IN_ROWS.map(integers);
+        let times = rows.column_by_name(TIME).map(|_| integers(TIME));
+        let runs = std::array::from_fn(|at| &runs[at][..]);
+        Self { stacks, periods, times, runs, window: window.unwrap_or(i64::MIN..=i64::MAX) }
     }
 
-    pub fn kind(&self, row: usize) -> Kind {
-        let [interval_id, cpu, pid, event_id] = self.places.map(|values| values[row]);
-        Kind {
-            interval_id,
-            cpu,
-            pid,
-            event_id,
-            stack_id: Some(self.stacks[row]),
-            bpf_command: self.command(row),
-            stats_on: self.stats_on.value(row),
-            user_mode: false,
-        }
+    /// Cuts the window's rows into runs whose kinds differ only in their stacks, and gives the rest of
+    /// each kind.
+    pub fn runs(&self) -> impl Iterator<Item = (Range<usize>, Kind)> {
+        let (mut left, mut start) = (self.runs, 0);
+        let all = std::iter::from_fn(move || {
+            (start < self.stacks.len()).then(|| {
+                let runs = left.map(|runs| runs[0]);
+                let end = runs.iter().fold(usize::MAX, |end, run| end.min(run.end));
+                left = left.map(|runs| &runs[usize::from(runs[0].end == end)..]);
+                let [interval_id, cpu, pid, event_id, _, stats_on] =
+                    runs.map(|run| run.cell.unwrap_or_default());
+                let (bpf_command, stats_on) = (runs[4].cell, stats_on == 1);
+                let kind = Kind {
+                    interval_id,
+                    cpu,
+                    pid,
+                    event_id,
+                    bpf_command,
+                    stats_on,
+                    ..Kind::default()
+                };
+                (std::mem::replace(&mut start, end)..end, kind)
+            })
+        });
+        all.filter(|(_, kind)| self.window.contains(&kind.interval_id))
     }
 
-    pub fn sample(&self, row: usize) -> Samples {
+    /// The sample in a row of a run.
+    pub fn sample(&self, row: usize, of_run: Kind) -> Samples {
+        let kind = Kind { stack_id: Some(self.stacks[row]), ..of_run };
         let time_ns = self.times.map(|times| times[row]);
-        Samples { kind: self.kind(row), count: 1, period: self.periods[row], time_ns }
-    }
-
-    fn command(&self, row: usize) -> Option<i64> {
-        self.commands.is_valid(row).then(|| self.commands.value(row))
-    }
-
-    /// Cuts the rows into runs whose kinds differ only in their stacks.
-    pub fn runs(&self) -> Vec<Range<usize>> {
-        let rows = self.stacks.len();
-        let mut cuts = vec![0, rows];
-        self.places.into_iter().for_each(|values| add_changes(values, 0..rows, &mut cuts));
-        cuts.extend(self.stats_on.values().set_slices().flat_map(|(start, end)| [start, end]));
-        let with_command = match self.commands.nulls() {
-            Some(nulls) => Vec::from_iter(nulls.valid_slices()),
-            None => vec![(0, rows)],
-        };
-        for (start, end) in with_command {
-            add_changes(self.commands.values(), start..end, &mut cuts);
-            cuts.extend([start, end]);
-        }
-        cuts.sort();
-        cuts.dedup();
-        cuts.windows(2).map(|ends| ends[0]..ends[1]).collect()
-    }
-}
-
-/// Adds those of the rows whose value differs from that of the row before.
-fn add_changes(values: &[i64], rows: Range<usize>, cuts: &mut Vec<usize>) {
-    /// Slices are compared many bytes at a time, and most have no change.
-    const BLOCK: usize = 64;
-    let has_change =
-        |rows: &Range<usize>| values[rows.clone()] != values[rows.start - 1..rows.end - 1];
-    let later = rows.start + 1..rows.end;
-    if later.is_empty() || !has_change(&later) {
-        return;
-    }
-    let blocks = later.step_by(BLOCK).map(|first| first..rows.end.min(first + BLOCK));
-    for block in blocks.filter(has_change) {
-        let pairs = values[block.start - 1..block.end].windows(2).zip(block);
-        cuts.extend(pairs.filter(|(pair, _)| pair[0] != pair[1]).map(|(_, row)| row));
+        Samples { kind, count: 1, period: self.periods[row], time_ns }
     }
 }
 
@@ -147,7 +125,7 @@ impl Model {
         is_single: impl Fn(&Kind) -> bool + Sync,
         add: impl Fn(&mut T, &Samples, &mut Memo) + Sync,
     ) -> Result<Vec<T>> {
-        self.fold(&COLUMNS, is_single, add)
+        self.fold(&IN_ROWS, is_single, add)
     }
 
     /// As [`Model::fold_samples`], and each single sample has its time.
@@ -156,27 +134,27 @@ impl Model {
         is_single: impl Fn(&Kind) -> bool + Sync,
         add: impl Fn(&mut T, &Samples) + Sync,
     ) -> Result<Vec<T>> {
-        self.fold(&[&COLUMNS[..], &[TIME]].concat(), is_single, |state, samples, _| {
+        self.fold(&[&IN_ROWS[..], &[TIME]].concat(), is_single, |state, samples, _| {
             add(state, samples)
         })
     }
 
     fn fold<T: Default + Send>(
         &self,
-        columns: &[&str],
+        in_rows: &[&str],
         is_single: impl Fn(&Kind) -> bool + Sync,
         add: impl Fn(&mut T, &Samples, &mut Memo) + Sync,
     ) -> Result<Vec<T>> {
-        let (kept, of) = (self.stored(Sample::TABLE).with_columns(columns)?, self.readers());
+        let (kept, of) = (self.stored(Sample::TABLE), self.readers());
         // The frames of a stack take ten or twenty bytes.
         let stacks = self.stored_bytes(Frame::TABLE) / 8;
         let mut states = parallel::each(0..of, |index| {
             let mut state = T::default();
             let pass_on = |samples: &Samples, memo: &mut Memo| add(&mut state, samples, memo);
             let mut gatherer = Gatherer::new(stacks, &is_single, pass_on);
-            for batch in kept.batches(Slice { index, of }) {
-                gatherer.add(&Columns::of(&batch?));
-            }
+            kept.visit_in_runs((in_rows, &IN_RUNS), Slice { index, of }, |batch| {
+                gatherer.add(&Columns::of(batch, self.time.window.clone()));
+            })?;
             gatherer.flush();
             Ok(state)
         })?;

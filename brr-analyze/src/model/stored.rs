@@ -9,7 +9,7 @@ use arrow_array::types::Int64Type;
 use arrow_array::{BooleanArray, RecordBatch};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use arrow_select::filter::filter_record_batch;
-use brr_format::{Member, Recording, Table};
+use brr_format::{Member, Recording, RunBatch, Table};
 use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::statistics::Statistics;
 
@@ -69,17 +69,39 @@ impl Stored {
         }))
     }
 
-    /// A slice has every `of`-th row group, counted from another one in each member.
     fn read(&self, number: usize, slice: Slice) -> Result<Batches> {
         let mut fields = self.schema.fields().to_vec();
         if self.window.is_some() && self.schema.index_of(INTERVAL).is_err() {
             fields.push(Arc::new(Field::new(INTERVAL, DataType::Int64, true)));
         }
         let (columns, table) = (Arc::new(Schema::new(fields)), self.clone());
-        let batches = self.members[number].read(columns, BATCH_ROWS, &|index, group| {
-            (number + index) % slice.of == slice.index && self.may_hold_window(group)
-        })?;
+        let batches =
+            self.members[number].read(columns, BATCH_ROWS, &self.wanted(number, slice))?;
         Ok(Box::new(batches.map(move |batch| table.cut(batch?))))
+    }
+
+    /// Visits the batches of a slice as [`Member::in_runs`] gives them. They are not cut to the window.
+    pub fn visit_in_runs(
+        &self,
+        (in_rows, in_runs): (&[&str], &[&'static str]),
+        slice: Slice,
+        mut visit: impl FnMut(&RunBatch),
+    ) -> Result<()> {
+        for (number, member) in self.members.iter().enumerate() {
+            for batch in
+                member.in_runs(in_rows, in_runs, BATCH_ROWS, &self.wanted(number, slice))?
+            {
+                visit(&batch?);
+            }
+        }
+        Ok(())
+    }
+
+    /// A slice has every `of`-th row group, counted from another one in each member.
+    fn wanted(&self, number: usize, slice: Slice) -> impl Fn(usize, &RowGroupMetaData) -> bool {
+        move |index, group| {
+            (number + index) % slice.of == slice.index && self.may_hold_window(group)
+        }
     }
 
     fn may_hold_window(&self, group: &RowGroupMetaData) -> bool {

@@ -7,11 +7,12 @@ use std::sync::{Arc, OnceLock};
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_array::{Int64Array, RecordBatch, RecordBatchOptions, new_null_array};
-use arrow_schema::SchemaRef;
+use arrow_schema::{Schema, SchemaRef};
 use bytes::Bytes;
-use parquet::file::metadata::RowGroupMetaData;
+use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 
 use super::decode::Groups;
+use super::runs::{self, RunBatch};
 use super::{pages, printable};
 use crate::{Error, Table};
 
@@ -55,20 +56,63 @@ impl Member {
         batch_rows: usize,
         wanted: &dyn Fn(usize, &RowGroupMetaData) -> bool,
     ) -> Result<impl Iterator<Item = Result<RecordBatch, Error>> + use<>, Error> {
+        let metadata = pages::footer(&self.data).map_err(|error| self.damaged()(&error))?;
+        self.decode(&self.groups(&metadata, wanted), columns, batch_rows)
+    }
+
+    /// The same for the columns `in_rows`. Those of `in_runs`, which are integers or booleans, come as
+    /// runs.
+    pub fn in_runs(
+        &self,
+        in_rows: &[&str],
+        in_runs: &[&'static str],
+        batch_rows: usize,
+        wanted: &dyn Fn(usize, &RowGroupMetaData) -> bool,
+    ) -> Result<impl Iterator<Item = Result<RunBatch, Error>> + use<>, Error> {
+        let metadata = pages::footer(&self.data).map_err(|error| self.damaged()(&error))?;
+        let groups = self.groups(&metadata, wanted);
+        let stored = |name| runs::Stored::read(&groups, position(&metadata, name)?);
+        let mut columns = Vec::from_iter(in_runs.iter().map(|&name| (name, stored(name))));
+        let is_decoded = |name: &str| {
+            in_rows.contains(&name) || columns.iter().any(|it| it.0 == name && it.1.is_none())
+        };
+        let schema = self.table.schema();
+        let fields = schema.fields().iter().filter(|field| is_decoded(field.name())).cloned();
+        let decoded = Arc::new(Schema::new(Vec::from_iter(fields)));
+        Ok(self.decode(&groups, decoded, batch_rows)?.map(move |batch| {
+            let batch = batch?;
+            let runs = columns.iter_mut().map(|(name, stored)| match stored {
+                Some(stored) => stored.take(batch.num_rows()),
+                None => runs::of_array(&batch[*name]),
+            });
+            let runs = runs.collect();
+            Ok(RunBatch { rows: batch, runs })
+        }))
+    }
+
+    fn damaged(&self) -> impl Fn(&dyn Display) -> Error + use<> {
         let name = self.name.clone();
-        let damaged =
-            move |error: &dyn Display| Error::Damaged(format!("{name}: {}", printable(error)));
-        let metadata = pages::footer(&self.data).map_err(|error| damaged(&error))?;
+        move |error| Error::Damaged(format!("{name}: {}", printable(error)))
+    }
+
+    fn groups<'a>(
+        &'a self,
+        metadata: &'a ParquetMetaData,
+        wanted: &dyn Fn(usize, &RowGroupMetaData) -> bool,
+    ) -> Groups<'a> {
         let groups = metadata.row_groups().iter().enumerate().filter(|&(at, it)| wanted(at, it));
-        let groups: Vec<_> = groups.map(|(_, group)| group).collect();
-        let leaves = metadata.file_metadata().schema_descr().columns().iter().enumerate();
-        let read = leaves.filter_map(|(at, leaf)| match leaf.path().parts() {
-            [name] => columns.column_with_name(name).map(|_| at),
-            _ => None,
-        });
-        let reader = (!groups.is_empty()).then(|| {
-            Groups { data: &self.data, metadata: &metadata, groups }.batches(read, None, batch_rows)
-        });
+        Groups { data: &self.data, metadata, groups: groups.map(|(_, group)| group).collect() }
+    }
+
+    fn decode(
+        &self,
+        groups: &Groups,
+        columns: SchemaRef,
+        batch_rows: usize,
+    ) -> Result<impl Iterator<Item = Result<RecordBatch, Error>> + use<>, Error> {
+        let damaged = self.damaged();
+        let read = columns.fields().iter().filter_map(|it| position(groups.metadata, it.name()));
+        let reader = (!groups.groups.is_empty()).then(|| groups.batches(read, None, batch_rows));
         let reader = reader.transpose().map_err(|error| damaged(&error))?;
         Ok(reader.into_iter().flatten().map(move |batch| {
             let batch = batch.map_err(|error| damaged(&error))?;
@@ -81,6 +125,11 @@ impl Member {
                 .map_err(|error| damaged(&error))
         }))
     }
+}
+
+fn position(metadata: &ParquetMetaData, column: &str) -> Option<usize> {
+    let mut leaves = metadata.file_metadata().schema_descr().columns().iter();
+    leaves.position(|leaf| leaf.path().parts() == [column])
 }
 
 /// Whether a table's rows belong to intervals. Only the rows of their own flush depend on those,

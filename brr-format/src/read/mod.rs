@@ -18,6 +18,7 @@ mod member;
 mod own;
 mod pages;
 mod prune;
+mod runs;
 mod skim;
 mod spill;
 mod unwrap;
@@ -34,6 +35,7 @@ use bytes::Bytes;
 pub use self::live::Live;
 pub use self::member::Member;
 pub use self::own::OwnRecording;
+pub use self::runs::{Run, RunBatch};
 use crate::{Error, Manifest, Row, StopReason, Table};
 
 /// The committed and intact part of a recording.

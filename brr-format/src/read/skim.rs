@@ -2,7 +2,7 @@
 //!
 //! Most columns of `samples` are a few long runs, so their pages are far quicker to walk than to
 //! expand. Only pages exactly as the writer makes them pass. `None` is no verdict: it leaves the
-//! column to the parquet crate, which also supplies every value that an answer rests on.
+//! column to the parquet crate.
 
 use parquet::basic::{Encoding, Type};
 use parquet::column::page::Page;
@@ -75,27 +75,39 @@ pub(super) fn chunk(
     Some(values)
 }
 
-fn holds(condition: bool) -> Option<()> {
+pub(super) fn holds(condition: bool) -> Option<()> {
     condition.then_some(())
 }
 
-fn integers(data: &[u8]) -> impl Iterator<Item = i64> {
+pub(super) fn integers(data: &[u8]) -> impl Iterator<Item = i64> {
     data.as_chunks().0.iter().map(|&bytes| i64::from_le_bytes(bytes))
 }
 
 /// Takes the marks of nulls off the front of a page, and counts the other rows.
 fn not_null(data: &mut &[u8], count: usize) -> Option<usize> {
-    let length = u32::from_le_bytes(data.split_off(..4)?.try_into().ok()?);
     let mut present = 0;
-    runs(data.split_off(..length as usize)?, 1, count, |level, repeats| {
-        holds(level <= 1).map(|()| present += level * repeats)
+    presence(data, count, |is_present, rows| {
+        present += usize::from(is_present) * rows;
+        Some(())
     })?;
     Some(present)
 }
 
+/// Takes them off too, and visits stretches of rows, each with whether it has values.
+pub(super) fn presence(
+    data: &mut &[u8],
+    count: usize,
+    mut visit: impl FnMut(bool, usize) -> Option<()>,
+) -> Option<()> {
+    let length = u32::from_le_bytes(data.split_off(..4)?.try_into().ok()?);
+    runs(data.split_off(..length as usize)?, 1, count, |level, rows| {
+        holds(level <= 1).and_then(|()| visit(level == 1, rows))
+    })
+}
+
 /// Visits `count` numbers of `width` bits, each with how often it repeats. They are stored as runs
 /// of one number, and as packed groups of eight.
-fn runs(
+pub(super) fn runs(
     mut data: &[u8],
     width: usize,
     mut count: usize,
