@@ -64,7 +64,7 @@ pub use self::selection::{Moment, ProgramPattern, Selection, parse_duration_ns};
 use self::source_text::SourceText;
 pub use self::stored::{Batches, Slice, Stored};
 pub(crate) use self::table::derived;
-pub use self::table::{Cell, Derived};
+pub use self::table::{Cell, Derived, batch_of};
 use self::tally::Tally;
 use self::time::Time;
 use crate::parallel::{self, Once};

@@ -1,5 +1,6 @@
 //! Reads all samples of the time analyzed, kept or only counted, with equal ones taken together.
 
+use std::convert::identity;
 use std::ops::{Range, RangeInclusive};
 
 use anyhow::Result;
@@ -116,16 +117,17 @@ impl Model {
         is_single: impl Fn(&Kind) -> bool + Sync,
         add: impl Fn(&mut T, &Samples) + Sync,
     ) -> Result<Vec<T>> {
-        self.fold_with_memos(is_single, |state, samples, _| add(state, samples))
+        self.fold_with_memos(is_single, |state, samples, _| add(state, samples), identity)
     }
 
-    /// The same, for an `add` that has work to save.
-    pub(super) fn fold_with_memos<T: Default + Send>(
+    /// The same, for an `add` that has work to save. Each thread then goes on to `finish` its state.
+    pub(super) fn fold_with_memos<T: Default, U: Send>(
         &self,
         is_single: impl Fn(&Kind) -> bool + Sync,
         add: impl Fn(&mut T, &Samples, &mut Memo) + Sync,
-    ) -> Result<Vec<T>> {
-        self.fold(&IN_ROWS, is_single, add)
+        finish: impl Fn(T) -> U + Sync,
+    ) -> Result<Vec<U>> {
+        self.fold(&IN_ROWS, is_single, add, finish)
     }
 
     /// As [`Model::fold_samples`], and each single sample has its time.
@@ -134,17 +136,17 @@ impl Model {
         is_single: impl Fn(&Kind) -> bool + Sync,
         add: impl Fn(&mut T, &Samples) + Sync,
     ) -> Result<Vec<T>> {
-        self.fold(&[&IN_ROWS[..], &[TIME]].concat(), is_single, |state, samples, _| {
-            add(state, samples)
-        })
+        let in_rows = [&IN_ROWS[..], &[TIME]].concat();
+        self.fold(&in_rows, is_single, |state, samples, _| add(state, samples), identity)
     }
 
-    fn fold<T: Default + Send>(
+    fn fold<T: Default, U: Send>(
         &self,
         in_rows: &[&str],
         is_single: impl Fn(&Kind) -> bool + Sync,
         add: impl Fn(&mut T, &Samples, &mut Memo) + Sync,
-    ) -> Result<Vec<T>> {
+        finish: impl Fn(T) -> U + Sync,
+    ) -> Result<Vec<U>> {
         let (kept, of) = (self.stored(Sample::TABLE), self.readers());
         // The frames of a stack take ten or twenty bytes.
         let stacks = self.stored_bytes(Frame::TABLE) / 8;
@@ -156,7 +158,7 @@ impl Model {
                 gatherer.add(&Columns::of(batch, self.time.window.clone()));
             })?;
             gatherer.flush();
-            Ok(state)
+            Ok(finish(state))
         })?;
         let mut state = T::default();
         for batch in self.stored(SampleCount::TABLE).batches(Slice::WHOLE) {
@@ -178,7 +180,7 @@ impl Model {
                 );
             }
         }
-        states.push(state);
+        states.push(finish(state));
         Ok(states)
     }
 }

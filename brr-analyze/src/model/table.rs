@@ -7,6 +7,7 @@ use arrow_array::{ArrayRef, BooleanArray, Float64Array, Int64Array, RecordBatch,
 use arrow_schema::SchemaRef;
 
 use super::Model;
+use crate::parallel;
 
 /// A table that is built when a query first names it. [`derived!`] declares one.
 pub struct Derived {
@@ -52,6 +53,19 @@ impl<C: Cell> Cell for Option<C> {
     }
 }
 
+/// A column's name, and what makes its cells.
+type Maker<'a> = (&'static str, &'a (dyn Fn() -> ArrayRef + Sync));
+
+/// The columns of a long table are made side by side.
+pub fn batch_of(rows: usize, columns: &[Maker]) -> Result<RecordBatch> {
+    const CELLS_PER_THREAD: usize = 100_000;
+    let threads = (rows * columns.len() / CELLS_PER_THREAD).clamp(1, parallel::cores());
+    let make =
+        |columns: &[Maker]| Ok(Vec::from_iter(columns.iter().map(|it| (it.0, it.1(), true))));
+    let arrays = parallel::each(columns.chunks(columns.len().div_ceil(threads)), make)?;
+    Ok(RecordBatch::try_from_iter_with_nullable(arrays.concat())?)
+}
+
 /// Declares a row type, and as its `TABLE` the table whose rows come from the function after
 /// `from`, which takes the model and returns them in a `Result`. The comments become the help of
 /// `sql --tables`.
@@ -78,14 +92,12 @@ macro_rules! derived {
             };
 
             pub fn batch(
-                rows: &[impl std::borrow::Borrow<Self>],
+                rows: &[impl std::borrow::Borrow<Self> + Sync],
             ) -> anyhow::Result<arrow_array::RecordBatch> {
-                let rows = || rows.iter().map(std::borrow::Borrow::borrow);
-                Ok(arrow_array::RecordBatch::try_from_iter_with_nullable([$((
-                    stringify!($column),
-                    <$type as $crate::model::Cell>::array(rows().map(|r: &Self| Some(&r.$column))),
-                    true,
-                )),+])?)
+                let all = || rows.iter().map(std::borrow::Borrow::borrow);
+                $crate::model::batch_of(rows.len(), &[$((stringify!($column), &|| {
+                    <$type as $crate::model::Cell>::array(all().map(|r: &Self| Some(&r.$column)))
+                })),+])
             }
         }
     )+};

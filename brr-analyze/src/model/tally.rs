@@ -12,7 +12,6 @@ use super::gather::Memo;
 use super::pricing::{Charge, Part, Payer, Pricer, Rate};
 use super::samples::{Kind, Samples};
 use super::shares::Dealer;
-use crate::parallel;
 
 /// A thread forgets which charge each stack and process have once it knows so many.
 const MOST_KNOWN: usize = 1 << 18;
@@ -190,7 +189,6 @@ impl Tally {
         let add = |partial: &mut Partial, samples: &Samples, memo: &mut Memo| {
             partial.add(model, &pricer, samples, memo)
         };
-        let partials = model.fold_with_memos(|kind| pricer.is_single(kind), add)?;
         let in_order = |mut partial: Partial| {
             for account in std::mem::take(&mut partial.accounts) {
                 partial.settle(model, account);
@@ -199,11 +197,10 @@ impl Tally {
             let charges = sorted(partial.charges.into_iter().zip(sums));
             (charges, sorted(partial.payers), sorted(partial.processes), sorted(partial.carriers))
         };
-        let (charges, payers, processes, carriers): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) =
-            match model.readers() {
-                1 => partials.into_iter().map(in_order).collect(),
-                _ => parallel::each(partials, |it| Ok(in_order(it)))?.into_iter().collect(),
-            };
+        let (charges, payers, processes, carriers): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) = model
+            .fold_with_memos(|kind| pricer.is_single(kind), add, in_order)?
+            .into_iter()
+            .collect();
         let mut tally =
             Self { charges: summed(charges.concat()), payers: tree(payers), ..Self::default() };
         if model.time.has_stats() {

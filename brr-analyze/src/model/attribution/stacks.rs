@@ -152,6 +152,11 @@ impl<'a> Stack<'a> {
         &self.all.functions[self.functions[depth]].0
     }
 
+    /// A key that is equal for stacks whose innermost so many frames are in the same functions.
+    pub fn path(self, frames: usize) -> &'a [usize] {
+        &self.functions[..frames]
+    }
+
     /// `Other` beyond the context.
     pub fn role(self, depth: usize) -> Role {
         self.roles.get(depth).copied().unwrap_or(Role::Other)

@@ -124,29 +124,52 @@ fn rows(model: &Model) -> Result<&[StackMap]> {
     Ok(&model.stack_maps()?.rows)
 }
 
+/// The kernel's functions under a program's frame, or all of a stack that has none.
+struct Callees<'a> {
+    /// Innermost first.
+    names: Vec<&'a str>,
+    /// What those that work on maps do, outermost first.
+    operations: Vec<&'static str>,
+    /// By the site's operation, and whether the event is an NMI.
+    classes: FxHashMap<(String, bool), &'static str>,
+}
+
+impl<'a> Callees<'a> {
+    /// `known` has the operations of the functions seen so far.
+    fn of(
+        stack: Stack<'a>,
+        frames: usize,
+        known: &mut FxHashMap<&'a str, Option<&'static str>>,
+    ) -> Self {
+        let names = Vec::from_iter((0..frames).map(|depth| stack.function(depth).name.as_str()));
+        let operation = |&name| *known.entry(name).or_insert_with(|| operation_of(name));
+        let operations = names.iter().rev().filter_map(operation).collect();
+        Self { names, operations, classes: FxHashMap::default() }
+    }
+}
+
 fn stack_maps(model: &Model, sites: &Sites, pointed: &Pointed) -> Result<Vec<StackMap>> {
     let (recording, attribution) = (model.recording(), model.attribution()?);
     let places = Places::new(model)?;
     let skipped = Skipped::new(recording, &attribution.stacks)?;
-    let (mut rows, mut known) = (Vec::new(), FxHashMap::default());
+    let mut named = FxHashMap::default();
     // Many stacks differ only in their offsets.
-    let mut classes = FxHashMap::default();
+    let (mut rows, mut known) = (Vec::new(), FxHashMap::default());
     for (stack, owner) in attribution.owners() {
         let (prog_id, depth) = match owner {
             Owner::Program { prog_id, depth } => (Some(prog_id), depth),
             _ => (None, None),
         };
-        let under = 0..depth.unwrap_or(if prog_id.is_some() { 1 } else { stack.context_len() });
-        let callees: Vec<_> = under.map(|depth| stack.function(depth).name.as_str()).collect();
-        let operation = |&name| *known.entry(name).or_insert_with(|| operation_of(name));
-        let operations: Vec<_> = callees.iter().rev().filter_map(operation).collect();
+        let under = depth.unwrap_or(if prog_id.is_some() { 1 } else { stack.context_len() });
+        let Callees { names: callees, operations, classes } =
+            known.entry(stack.path(under)).or_insert_with(|| Callees::of(stack, under, &mut named));
         let frames = depth.map(|depth| own_frames(stack, depth)).unwrap_or_default();
         for event in &recording.manifest().events {
             let precise = event.precise >= 2;
             let site = depth.zip(frames.split_first()).and_then(|(depth, (frame, callers))| {
                 sites.at(frame.0, stack.code_offset(depth, precise), callers)
             });
-            let site = check(site, &operations, || {
+            let site = check(site, operations, || {
                 skipped.site(sites, prog_id?, callees.first()?, &frames)
             });
             let Some(mut site) = site else { continue };
@@ -166,8 +189,8 @@ fn stack_maps(model: &Model, sites: &Sites, pointed: &Pointed) -> Result<Vec<Sta
                 resolution: if by_registers { REGISTERS } else { site.resolution() },
                 outer_map_id: site.outer_map_id(),
                 class: classes
-                    .entry((site.operation.clone(), callees.clone(), event.nmi))
-                    .or_insert_with(|| class(&site.operation, &callees, event.nmi)),
+                    .entry((site.operation.clone(), event.nmi))
+                    .or_insert_with(|| class(&site.operation, callees, event.nmi)),
                 skid: depth == Some(0) && !precise,
                 byte_offset: site.place.map(|place| place.byte_offset),
                 instruction: site.place.map(|place| place.instruction),
