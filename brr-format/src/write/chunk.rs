@@ -28,7 +28,7 @@ use super::runs::Runs;
 const LEVEL: i32 = 1;
 
 /// Rows are converted this many at a time, so that no table is in memory twice.
-pub(super) const BATCH_ROWS: usize = 1024;
+pub(super) const BATCH_ROWS: usize = 256;
 
 pub(super) struct Chunk {
     column: ColumnDescPtr,

@@ -79,10 +79,10 @@ impl Encoder {
         Ok(Self { rows: 0, file, group: Vec::new(), group_rows: 0 })
     }
 
-    pub fn write_rows<R: Row>(&mut self, rows: &[R]) -> Result<()> {
-        rows.chunks(BATCH_ROWS).try_for_each(|rows| {
-            let columns = 0..R::TABLE.columns.len();
-            self.write(rows.len(), columns.map(|column| Ok(R::for_parquet(rows, column))))
+    pub fn write_rows<P: Pending>(&mut self, rows: &[P]) -> Result<()> {
+        rows.chunks(BATCH_ROWS).map(P::rows).try_for_each(|rows| {
+            let columns = 0..P::Row::TABLE.columns.len();
+            self.write(rows.len(), columns.map(|column| Ok(Row::for_parquet(&rows, column))))
         })
     }
 

@@ -65,7 +65,7 @@ impl<W: Write> Writer<W> {
 
     /// Adds samples to a member that is written when it is full, or at the next commit. Until then
     /// they are encoded, and take a few bytes each.
-    pub fn append(&mut self, samples: &[Sample]) -> Result<(), Error> {
+    pub fn append(&mut self, samples: &[impl Pending<Row = Sample>]) -> Result<(), Error> {
         let failed = unencodable(Sample::TABLE);
         let encoder = self.samples.take().map_or_else(|| Encoder::new(Sample::TABLE, true), Ok);
         let encoder = self.samples.insert(encoder.map_err(failed)?);

@@ -13,7 +13,6 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
 use anyhow::{Result, anyhow};
-use brr_format::tables::Sample;
 use brr_format::{Manifest, Rows, StopReason};
 
 pub use self::destination::Destination;
@@ -21,6 +20,7 @@ use self::scribe::Scribe;
 pub use self::target::Target;
 use crate::kernel::clock;
 use crate::kernel::waiter::Waiter;
+use crate::sources::samples::KeptSample;
 
 pub struct Job {
     pub rows: Rows,
@@ -58,11 +58,11 @@ struct Progress {
     /// The size of the current file's last flush, the first one aside.
     flush_bytes: AtomicU64,
     /// The emptied buffer of the last samples that were written.
-    spare: Mutex<Vec<Sample>>,
+    spare: Mutex<Vec<KeptSample>>,
 }
 
 impl Progress {
-    fn spare(&self) -> MutexGuard<'_, Vec<Sample>> {
+    fn spare(&self) -> MutexGuard<'_, Vec<KeptSample>> {
         self.spare.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -128,7 +128,7 @@ impl Output {
     }
 
     /// An empty buffer for samples. One that has served before need not be faulted in again.
-    pub fn spare_buffer(&self) -> Vec<Sample> {
+    pub fn spare_buffer(&self) -> Vec<KeptSample> {
         std::mem::take(&mut self.progress.spare())
     }
 

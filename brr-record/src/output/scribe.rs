@@ -8,12 +8,12 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::mpsc::Receiver;
 
 use anyhow::{Result, anyhow, ensure};
-use brr_format::tables::Sample;
 use brr_format::{Manifest, StopReason, Writer};
 
 use super::{Destination, Job, Progress, Target, Then, Written};
 use crate::kernel::clock;
 use crate::kernel::waiter::Waiter;
+use crate::sources::samples::KeptSample;
 
 /// The buffer of samples is not shrunk below this.
 const SPARE_SAMPLES: usize = 2 << 10;
@@ -106,7 +106,7 @@ impl Scribe {
         Ok(())
     }
 
-    fn append(&self, writer: &mut FileWriter, mut samples: Vec<Sample>) -> Result<()> {
+    fn append(&self, writer: &mut FileWriter, mut samples: Vec<KeptSample>) -> Result<()> {
         // Each CPU's are in order, so that times are then small steps apart.
         let mut runs: Vec<_> = samples.chunk_by(|a, b| a.cpu == b.cpu).collect();
         runs.sort_by_key(|run| run[0].cpu);

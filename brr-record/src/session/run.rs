@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use brr_format::tables::{Adjustment, Frame, Sample};
-use brr_format::{Manifest, Rows, StopReason};
+use brr_format::tables::{Adjustment, Frame, Function};
+use brr_format::{Manifest, Pending, Rows, StopReason};
 
 use super::budget::{Budget, Decision, HIGHEST_HZ, SURGE_POLL_NS};
 use super::capture::Capture;
@@ -17,14 +17,17 @@ use crate::kernel::clock::{self, MILLISECOND, SECOND};
 use crate::kernel::waiter::Waiter;
 use crate::output::{Job, Output, Then};
 use crate::sources::maps::KeptPage;
+use crate::sources::samples::KeptSample;
 
 /// Rows go to the writer early once there are this many, so that memory is flat at any rate.
 const CHUNK_ROWS: usize = 1 << 15;
 /// Samples go sooner, since the writer gathers them into large members.
 const CHUNK_SAMPLES: usize = 768;
-/// So do their pages and the frames of their stacks, which are many only in a file's first seconds.
+/// So do their pages, and the frames and functions of their stacks, which are many only in a file's
+/// first seconds.
 const CHUNK_PAGES: usize = 4 << 10;
 const CHUNK_FRAMES: usize = 3 << 10;
+const CHUNK_FUNCTIONS: usize = 192;
 /// How long a commit waits for the rows that other threads owe, and how long a file's last does.
 const COMMIT_PATIENCE_NS: i64 = 50 * MILLISECOND;
 const FILE_PATIENCE_NS: i64 = 400 * MILLISECOND;
@@ -49,6 +52,12 @@ pub struct Run<'a> {
     windows: Windows,
     /// The latest adjustment of each setting, which a new file must repeat.
     adjustments: Vec<Adjustment>,
+}
+
+fn take_if_many<P: Pending>(many: usize, waiting: &mut Rows, taken: &mut Rows) {
+    if waiting.of::<P>().len() >= many {
+        std::mem::swap(taken.of::<P>(), waiting.of());
+    }
 }
 
 impl<'a> Run<'a> {
@@ -194,7 +203,7 @@ impl<'a> Run<'a> {
 
     /// By now the writer is usually done with the last chunk of samples, so that one buffer is enough.
     fn make_room(&mut self) {
-        let samples = self.capture.sink.rows.of::<Sample>();
+        let samples = self.capture.sink.rows.of::<KeptSample>();
         if samples.capacity() == 0 {
             *samples = self.output.spare_buffer();
         }
@@ -213,15 +222,10 @@ impl<'a> Run<'a> {
         if waiting.count() >= CHUNK_ROWS {
             return self.send(Then::More);
         }
-        if waiting.of::<Sample>().len() >= CHUNK_SAMPLES {
-            std::mem::swap(rows.of::<Sample>(), waiting.of());
-        }
-        if waiting.of::<KeptPage>().len() >= CHUNK_PAGES {
-            std::mem::swap(rows.of::<KeptPage>(), waiting.of());
-        }
-        if waiting.of::<Frame>().len() >= CHUNK_FRAMES {
-            std::mem::swap(rows.of::<Frame>(), waiting.of());
-        }
+        take_if_many::<KeptSample>(CHUNK_SAMPLES, waiting, &mut rows);
+        take_if_many::<KeptPage>(CHUNK_PAGES, waiting, &mut rows);
+        take_if_many::<Frame>(CHUNK_FRAMES, waiting, &mut rows);
+        take_if_many::<Function>(CHUNK_FUNCTIONS, waiting, &mut rows);
         if rows.count() > 0 {
             self.output.send(Job { rows, then: Then::More });
         }

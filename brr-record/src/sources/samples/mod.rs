@@ -1,6 +1,8 @@
 //! Samples, from per-CPU rings.
 
+mod cache;
 mod call_sites;
+mod kept;
 mod modules;
 mod pace;
 mod resumes;
@@ -16,6 +18,7 @@ use anyhow::Result;
 use brr_format::manifest;
 use brr_format::tables::Health;
 
+pub use self::kept::KeptSample;
 use self::modules::Modules;
 use self::pace::Pace;
 use self::rings::{CpuRing, NoRoom};

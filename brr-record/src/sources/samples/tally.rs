@@ -1,8 +1,11 @@
 //! Turns each sample into a row, or into a count.
 
-use brr_format::tables::{LeafCount, Sample, SampleCount};
+use std::num::NonZeroU64;
+
+use brr_format::tables::{LeafCount, SampleCount};
 use rustc_hash::FxHashMap;
 
+use super::kept::KeptSample;
 use super::resumes::Resumes;
 use super::stacks::{self, Stack, Stacks};
 use super::symbols::{Nameless, Symbols, UPROBES_ADDRESS};
@@ -132,20 +135,19 @@ impl Tally {
                 let in_trie_walk = self.symbols.walks_trie(stack.leaf_function_id);
                 maps.add_pages(&self.pointers, in_trie_walk, stack_id, cpu);
             }
-            let data_address = (data_address != 0 && !is_kernel_address(data_address))
-                .then_some(data_address as i64);
-            sink.rows.push(Sample {
+            sink.rows.of().push(KeptSample {
                 time_ns,
                 interval_id: sink.interval_id,
-                cpu: cpu.into(),
-                pid: signed(pid),
-                tid: signed(tid),
-                event_id: index as i64,
                 period,
                 stack_id,
+                data_address: NonZeroU64::new(data_address)
+                    .filter(|it| !is_kernel_address(it.get())),
+                cpu,
+                pid: pid as i32,
+                tid: tid as i32,
+                event: index as u32,
                 stats_on,
                 bpf_command: sample.first_argument.filter(|_| stack.in_syscall).and_then(command),
-                data_address,
             });
             return stack;
         }
@@ -219,8 +221,8 @@ impl Tally {
 }
 
 /// The argument is an `int`. Anything out of range is not a command, and must not be recorded.
-fn command(register: u64) -> Option<i64> {
-    Some(i64::from(register as u32)).filter(|&command| command < 256)
+fn command(register: u64) -> Option<u8> {
+    (register as u32).try_into().ok()
 }
 
 fn sorted<K: Ord>(sums: &mut FxHashMap<K, Sum>) -> impl Iterator<Item = (K, Sum)> + use<K> {
