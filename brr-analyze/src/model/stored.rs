@@ -126,3 +126,27 @@ impl Stored {
         Ok(filter_record_batch(&wanted, &inside)?)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use brr_format::tables::Interval;
+    use brr_format::{FORMAT_VERSION, Manifest, Recording, Rows, Writer};
+
+    use super::MEMBERS_PER_THREAD;
+    use crate::model::{Model, Selection};
+
+    #[test]
+    fn a_table_of_many_members_comes_whole_and_in_order() {
+        let manifest = Manifest { format_version: FORMAT_VERSION, ..Manifest::default() };
+        let mut writer = Writer::new(Vec::new(), &manifest).unwrap();
+        let ids = 0..2 * MEMBERS_PER_THREAD as i64 + 1;
+        for id in ids.clone() {
+            let mut rows = Rows::default();
+            rows.push(Interval { interval_id: id, start_ns: id, end_ns: id + 1, stats_ns: 0 });
+            writer.write(rows).unwrap();
+        }
+        let recording = Recording::from_bytes(writer.finish(ids.end, None).unwrap().into());
+        let model = Model::new(recording.unwrap(), &Selection::default()).unwrap();
+        assert!(model.rows::<Interval>().unwrap().iter().map(|row| row.interval_id).eq(ids));
+    }
+}

@@ -51,11 +51,14 @@ pub fn slowdown(folder: &Folder) -> Result<Vec<Figure>> {
     let perf = || armed(folder, &format!("{PERF} -F 997"), "sleep 60");
     let tools: [Tool; _] = [&|| recorder(""), &|| recorder("--stats off"), &perf];
     let lost = turns(21, &mut nat, stretch, tools)?;
+    // On a shared machine, one round is off by about twice the target.
+    let at_defaults = turns(121, &mut nat, stretch, [tools[0]])?;
     // This slows every run alike, which only the plain time of a run shows.
     let mut nat = Job::workload(folder, "run xdp_nat -d 250ms --wait")?;
     let always = turns(9, &mut nat, Job::round_ns, [&|| recorder("--stats always")])?;
     Ok(vec![
-        Figure::new("brr at its defaults", "%", &lost, |r| r[0]).at_most(1.0),
+        Figure::new("brr at its defaults", "%", &at_defaults, |r| r[0]).at_most(1.0),
+        Figure::new("the same, in turns with the next two", "%", &lost, |r| r[0]),
         Figure::new("without run counts", "%", &lost, |r| r[1]),
         Figure::new("perf at 997 Hz", "%", &lost, |r| r[2]),
         Figure::new("brr's excess over perf", "%", &lost, |r| r[0] - r[2]).at_most(0.0),

@@ -18,6 +18,7 @@ tests! {
     a_few_timed_runs_prove_no_change,
     a_comparison_by_run_times_says_so,
     a_program_on_isolated_cpus_keeps_its_cost,
+    a_warning_speaks_of_run_counts_only_where_there_are_any,
     an_owner_selects_its_programs_and_its_calls,
     a_chain_has_its_tail_calls_for_each_run_of_its_entry,
     a_time_range_moves_runs_and_samples_together,
@@ -196,6 +197,19 @@ fn a_program_on_isolated_cpus_keeps_its_cost() -> Result<()> {
         expect(&folder.report(&["top", "a.brr"])?, "cpu_pct cpu_basis", expected);
         let said = folder.analyze(&["lines", "a.brr"])?.stderr;
         assert_eq!([said.contains("-C 0"), !said.contains("isolated")], [was_asked; 2], "{said}");
+    }
+    Ok(())
+}
+
+fn a_warning_speaks_of_run_counts_only_where_there_are_any() -> Result<()> {
+    for stats in ["always", "off"] {
+        let mut scene = Scene::new();
+        scene.attached(1, "forward", "xdp:eth0", 10_000_000);
+        scene.samples(10, "forward");
+        (scene.manifest.options.cpus, scene.manifest.options.stats) = (vec![0], stats.into());
+        let said = scene.folder()?.analyze(&["lines", "a.brr"])?.stderr;
+        assert!(said.contains("-C 0"), "{said}");
+        assert_eq!(said.contains("Run counts are of the whole host"), stats != "off", "{said}");
     }
     Ok(())
 }
