@@ -12,5 +12,6 @@ flags="$flags, '-C', 'link-arg=-Wl,-z,pack-relative-relocs'"
 env "LIBBPF_SYS_LIBRARY_PATH_$(uname -m)_unknown_linux_gnu=/usr/lib/$(uname -m)-linux-gnu" \
     scripts/cargo-for.sh "$triple" build --release -p brr-record --features libbpf-rs/static \
     --config brr-record/.cargo/config.toml \
+    --config "profile.release.strip = ${CARGO_PROFILE_RELEASE_STRIP:-true}" \
     --target-dir "$target" --config "target.$triple.rustflags = [$flags]" >&2
 echo "$target/$triple/release/brr-record"
