@@ -119,7 +119,7 @@ fn add_page(
     };
     holds((*encoding, *def_level_encoding) == (Encoding::RLE_DICTIONARY, Encoding::RLE))?;
     let (mut data, count) = (&buf[..], *num_values as usize);
-    // The stretches of nulls before each of values, the last first.
+    // The page as so many nulls and then so many values, over and over.
     let (mut stretches, mut present) = (vec![(0, 0)], 0);
     let mut note = |is_present, rows| {
         match (is_present, stretches.last_mut()?) {
