@@ -232,11 +232,6 @@ impl Model {
         lacks.any(|lack| lack.feature == Unavailable::ISOLATED_CPUS)
     }
 
-    fn stats_floor_ns(&self) -> Option<f64> {
-        let floor_ns = self.recording.manifest().host.stats_floor_ns;
-        floor_ns.filter(|&ns| ns > 0).map(|ns| ns as f64)
-    }
-
     /// Whether the hook fires only with interrupts off, and the samples need them on.
     fn cannot_sample(&self, hook: &Hook) -> bool {
         self.timing_event().is_some_and(|event| !event.nmi)

@@ -154,7 +154,7 @@ impl Model {
             let mut state = T::default();
             let pass_on = |samples: &Samples, memo: &mut Memo| add(&mut state, samples, memo);
             let mut gatherer = Gatherer::new(stacks, &is_single, pass_on);
-            kept.visit_in_runs((in_rows, &IN_RUNS), Slice { index, of }, |batch| {
+            kept.visit_in_runs(in_rows, &IN_RUNS, Slice { index, of }, |batch| {
                 gatherer.add(&Columns::of(batch, self.time.window.clone()));
             })?;
             gatherer.flush();

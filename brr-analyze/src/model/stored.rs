@@ -83,7 +83,8 @@ impl Stored {
     /// Visits the batches of a slice as [`Member::in_runs`] gives them. They are not cut to the window.
     pub fn visit_in_runs(
         &self,
-        (in_rows, in_runs): (&[&str], &[&'static str]),
+        in_rows: &[&str],
+        in_runs: &[&'static str],
         slice: Slice,
         mut visit: impl FnMut(&RunBatch),
     ) -> Result<()> {

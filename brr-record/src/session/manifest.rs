@@ -9,13 +9,14 @@ use clap::ValueEnum;
 
 use crate::cli;
 use crate::kernel::{clock, cpus, procfs};
+use crate::sources::stats::Timing;
 use crate::sources::{Missing, Scope};
 
 /// The manifest of a run, yet to be given a file by [`for_file`].
 pub fn for_run(
     args: &cli::Record,
     scope: &Scope,
-    stats_floor_ns: Option<u64>,
+    timing: Option<Timing>,
     missing: Missing,
 ) -> Result<Manifest> {
     Ok(Manifest {
@@ -23,7 +24,7 @@ pub fn for_run(
         tool_version: env!("CARGO_PKG_VERSION").into(),
         run_id: random_id()?,
         recorder_pid: Some(std::process::id().into()),
-        host: host(stats_floor_ns)?,
+        host: host(timing)?,
         options: Options {
             command_line: std::env::args_os().map(|word| word.to_string_lossy().into()).collect(),
             keep_all: args.keep_all,
@@ -60,7 +61,7 @@ fn random_id() -> Result<String> {
     Ok(format!("{:016x}{:016x}", random()?, random()?))
 }
 
-fn host(stats_floor_ns: Option<u64>) -> Result<Host> {
+fn host(timing: Option<Timing>) -> Result<Host> {
     let uname = rustix::system::uname();
     Ok(Host {
         name: uname.nodename().to_string_lossy().into(),
@@ -73,7 +74,8 @@ fn host(stats_floor_ns: Option<u64>) -> Result<Host> {
         clock_source: procfs::text(
             "/sys/devices/system/clocksource/clocksource0/current_clocksource",
         ),
-        stats_floor_ns,
+        stats_floor_ns: timing.map(|timing| timing.floor_ns),
+        stats_added_ns: timing.and_then(|timing| timing.added_ns),
         mitigations: mitigations(),
     })
 }

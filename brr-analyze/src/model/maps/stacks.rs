@@ -125,7 +125,7 @@ fn rows(model: &Model) -> Result<&[StackMap]> {
 }
 
 /// The kernel's functions under a program's frame, or all of a stack that has none.
-struct Callees<'a> {
+struct Called<'a> {
     /// Innermost first.
     names: Vec<&'a str>,
     /// What those that work on maps do, outermost first.
@@ -134,7 +134,7 @@ struct Callees<'a> {
     classes: FxHashMap<(String, bool), &'static str>,
 }
 
-impl<'a> Callees<'a> {
+impl<'a> Called<'a> {
     /// `known` has the operations of the functions seen so far.
     fn of(
         stack: Stack<'a>,
@@ -161,8 +161,8 @@ fn stack_maps(model: &Model, sites: &Sites, pointed: &Pointed) -> Result<Vec<Sta
             _ => (None, None),
         };
         let under = depth.unwrap_or(if prog_id.is_some() { 1 } else { stack.context_len() });
-        let Callees { names: callees, operations, classes } =
-            known.entry(stack.path(under)).or_insert_with(|| Callees::of(stack, under, &mut named));
+        let Called { names: callees, operations, classes } =
+            known.entry(stack.path(under)).or_insert_with(|| Called::of(stack, under, &mut named));
         let frames = depth.map(|depth| own_frames(stack, depth)).unwrap_or_default();
         for event in &recording.manifest().events {
             let precise = event.precise >= 2;

@@ -6,6 +6,7 @@ mod estimate;
 mod speedup;
 mod tables;
 mod test_runs;
+mod timing;
 
 use std::collections::BTreeMap;
 
@@ -16,14 +17,11 @@ pub use self::counts::Counts;
 use self::estimate::{Conditions, Measure, Reading, Sight};
 pub use self::tables::{IntervalRun, ProgramRun};
 use self::test_runs::Loops;
+use self::timing::Timing;
 use super::Model;
 use super::pricing::Part;
 use super::programs::Known;
 
-/// The time that statistics give a program that does nothing, where the recorder did not measure it.
-const USUAL_FLOOR_NS: Measure = Measure { value: 40.0, sigma: 20.0 };
-/// How much a measured floor differs between kinds of hook.
-const FLOOR_SPREAD: f64 = 0.15;
 /// With more than this share of the samples lost, they are no measure of a program's time.
 const MOST_LOST: f64 = 0.02;
 
@@ -67,11 +65,10 @@ impl History {
 
 impl Runs {
     pub(super) fn new(model: &Model) -> Result<Self> {
-        let floor_ns = model
-            .stats_floor_ns()
-            .map_or(USUAL_FLOOR_NS, |value| Measure { value, sigma: value * FLOOR_SPREAD });
-        let (speedups, mut chains) = (speedup::speedups(model, floor_ns)?, chains(model)?);
-        let densities = speedup::densities(model)?;
+        let timing = Timing::of(&model.recording().manifest().host);
+        let (floor_ns, densities) = (timing.floor_ns, speedup::densities(model)?);
+        let (speedups, mut chains) =
+            (speedup::speedups(model, timing, &densities)?, chains(model)?);
         let is_lossy = model.lost_share()? > MOST_LOST;
         let (mut histories, mut loops) = (FxHashMap::default(), test_runs::loops(model)?);
         for program in model.programs.iter().filter(|program| program.present) {

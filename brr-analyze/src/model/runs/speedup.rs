@@ -9,6 +9,7 @@ use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::estimate::Measure;
+use super::timing::Timing;
 use crate::model::Model;
 use crate::model::attribution::Work;
 use crate::model::pricing::Part;
@@ -22,12 +23,6 @@ const CONTENDED: f64 = 0.9;
 /// program would seem to do nothing else.
 const FEWEST_SAMPLES: f64 = 50.0;
 const POOLED: i64 = i64::MAX;
-/// A run is timed by two clock reads, of which the floor is one. They also hold up the program's own
-/// work, by about this part of it and at most by this part of a floor.
-const HELD_UP: f64 = 0.15;
-const MOST_HELD_UP: f64 = 0.5;
-/// How far all that may be off, in floors.
-const ADDED_SPREAD: f64 = 0.5;
 /// A larger share than this is more likely chance, and would be divided by nearly nothing.
 const LARGEST_SHARE: f64 = 0.85;
 const LARGEST_DOUBTED_SHARE: f64 = 0.98;
@@ -37,10 +32,9 @@ struct Process {
     cpu_ns: f64,
     /// The same, weighted by how surely it was going as fast as it could.
     flat_out_ns: f64,
-    /// Its CPU time within the windows, the runs in it, and what statistics added to those.
+    /// Its CPU time within the windows, and what statistics added to the runs in it.
     window_ns: f64,
-    runs: f64,
-    added_ns: f64,
+    added_ns: Measure,
 }
 
 /// The CPU time of each process.
@@ -86,13 +80,6 @@ fn turns(mut times: BTreeMap<(i64, i64), f64>) -> BTreeMap<(i64, i64), f64> {
     times
 }
 
-/// What statistics added to so many runs, which took `run_ns` by them.
-fn added_ns(runs: f64, run_ns: f64, floor_ns: f64) -> f64 {
-    // No run is shorter than the floor, so then that was measured too high.
-    let floors_ns = (runs * floor_ns).min(run_ns);
-    2.0 * floors_ns + (HELD_UP * (run_ns - floors_ns)).min(MOST_HELD_UP * floors_ns)
-}
-
 /// By interval, for how much of it another tool had statistics on, so that a window changed nothing.
 /// Samples then find the clock being read outside the windows, for well over a floor in each run.
 fn timed_anyway(
@@ -119,7 +106,11 @@ fn timed_anyway(
 }
 
 /// By program.
-pub fn speedups(model: &Model, floor_ns: Measure) -> Result<FxHashMap<i64, Measure>> {
+pub fn speedups(
+    model: &Model,
+    timing: Timing,
+    densities: &FxHashMap<i64, f64>,
+) -> Result<FxHashMap<i64, Measure>> {
     let (tally, counts) = (model.tally()?, model.counts()?);
     let mut busy = FxHashMap::<_, (f64, f64)>::default();
     for (&(interval_id, _), busy_ns) in model.busy()? {
@@ -151,8 +142,8 @@ pub fn speedups(model: &Model, floor_ns: Measure) -> Result<FxHashMap<i64, Measu
     // Each program, a process that it ran in, and that process's share of its samples.
     let carrier = |(&(id, pid), ns): (&(i64, i64), &f64)| (id, pooled(pid), ns / sampled_ns[&id]);
     let carriers = || tally.carriers.iter().map(carrier);
-    let timed_anyway = timed_anyway(model, sampled_ns.keys().copied(), floor_ns.value)?;
-    let windowed_runs = |prog_id| {
+    let timed_anyway = timed_anyway(model, sampled_ns.keys().copied(), timing.floor_ns.value)?;
+    let windowed = |prog_id| {
         let rows = counts
             .of(prog_id)
             .iter()
@@ -161,29 +152,28 @@ pub fn speedups(model: &Model, floor_ns: Measure) -> Result<FxHashMap<i64, Measu
             let ours = 1.0 - timed_anyway.get(&row.interval_id).unwrap_or(&0.0);
             (runs + ours * row.runs as f64, run_ns + ours * row.run_ns as f64)
         });
-        (prog_id, (runs, added_ns(runs, run_ns, floor_ns.value)))
+        (prog_id, timing.added_ns(runs, run_ns, densities[&prog_id]))
     };
-    let runs: FxHashMap<_, _> = sampled_ns.keys().copied().map(windowed_runs).collect();
+    let added: FxHashMap<_, _> = sampled_ns.keys().copied().map(windowed).collect();
     for (prog_id, pid, share) in carriers() {
         processes.entry(pid).and_modify(|process| {
-            process.runs += share * runs[&prog_id].0;
-            process.added_ns += share * runs[&prog_id].1;
+            process.added_ns.value += share * added[&prog_id].value;
+            process.added_ns.sigma += share * added[&prog_id].sigma;
         });
     }
 
-    let doubt_ns = (ADDED_SPREAD * floor_ns.value).hypot(2.0 * floor_ns.sigma);
     let mut speedups = FxHashMap::default();
     for (prog_id, pid, share) in carriers() {
         let speedup = speedups.entry(prog_id).or_insert(Measure { value: 1.0, sigma: 0.0 });
         let Some(process) = processes.get(&pid).filter(|process| process.window_ns > 0.0) else {
             continue;
         };
-        let lost = (process.added_ns / process.window_ns).min(LARGEST_SHARE);
+        let lost = (process.added_ns.value / process.window_ns).min(LARGEST_SHARE);
         let gain_at = |lost: f64| lost / (1.0 - lost);
         let (gain, surely) = (gain_at(lost), process.flat_out_ns / process.cpu_ns);
         // The gain rises steeply with the share, so the doubt is that of a share that is too low.
         let most_lost =
-            (lost + process.runs * doubt_ns / process.window_ns).min(LARGEST_DOUBTED_SHARE);
+            (lost + process.added_ns.sigma / process.window_ns).min(LARGEST_DOUBTED_SHARE);
         let of_cost = surely * (gain_at(most_lost) - gain);
         speedup.value += share * surely * gain;
         speedup.sigma += share * of_cost.hypot((1.0 - surely) * gain / 2.0);

@@ -34,7 +34,9 @@ impl Walks {
         let _ = memory.advise(Advice::NoHugePage);
         let page_bytes = rustix::param::page_size();
         // A page that was only read would be the kernel's one page of zeros.
-        memory.iter_mut().step_by(page_bytes).for_each(|byte| *black_box(byte) = 0);
+        for page in scattered(MEMORY_BYTES / page_bytes) {
+            *black_box(&mut memory[page * page_bytes]) = 0;
+        }
 
         let lines_per_page = page_bytes / LINE_BYTES;
         let sizes = std::iter::successors(Some(FEWEST_PAGES), |pages| Some(pages * 2));
@@ -49,6 +51,14 @@ impl Walks {
         let costs = sizes.take_while(|pages| pages * page_bytes <= MEMORY_BYTES).map(measure);
         Ok(Self { costs: costs.collect(), is_written: false })
     }
+}
+
+/// Each of so many pages once, with neighbours far apart. `pages` is a power of two.
+///
+/// Pages that are first touched in order often lie in order in physical memory. If that run happens to
+/// be aligned, an AMD CPU holds several in one entry of its TLB, and walks seem to cost next to nothing.
+fn scattered(pages: usize) -> impl Iterator<Item = usize> {
+    (0..pages).map(move |turn| turn.reverse_bits() >> (usize::BITS - pages.ilog2()))
 }
 
 /// The time of one read of a random line, when each read waits for the one before.
@@ -85,5 +95,20 @@ impl Source for Walks {
 
     fn new_file(&mut self) {
         self.is_written = false;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_page_is_touched_once_and_long_after_its_neighbours() {
+        for pages in [MEMORY_BYTES >> 12, MEMORY_BYTES >> 16] {
+            let mut turns = vec![None; pages];
+            scattered(pages).enumerate().for_each(|(turn, page)| turns[page] = Some(turn));
+            let turns: Vec<_> = turns.into_iter().map(Option::unwrap).collect();
+            assert!(turns.windows(2).all(|pair| pair[0].abs_diff(pair[1]) >= pages / 4));
+        }
     }
 }

@@ -16,7 +16,7 @@ use super::symbols::{Meaning, Nameless, Place, Symbols};
 
 /// The ids are forgotten when there are so many, which costs some repeated stacks and keeps memory flat.
 const MOST_STACKS: usize = 16_384;
-/// On a busy host, some 94% of the samples find their stack among so many.
+/// On a busy host, most samples find their stack among so many.
 const CACHED_STACKS: usize = 2048;
 const CACHED_PLACES: usize = 1024;
 /// So many of the outermost frames are the way into the kernel.

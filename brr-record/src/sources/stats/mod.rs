@@ -1,8 +1,8 @@
 //! The kernel's run counts and times, read at the two ends of the time that we have them on.
 
-mod floor;
 pub mod loops;
 pub mod test_runs;
+mod timing;
 
 use std::collections::BTreeMap;
 use std::os::fd::OwnedFd;
@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use brr_format::tables::ProgramStats;
 use rustc_hash::FxHashMap;
 
-pub use self::floor::floor_ns;
+pub use self::timing::{Timing, timing};
 use super::Sink;
 use super::programs::Programs;
 use crate::kernel::{bpf, clock};

@@ -4,13 +4,20 @@ mod exact;
 mod findings;
 mod occupancy;
 mod pages;
+mod walks;
 
 use anyhow::Result;
 use brr_tests::{Rows, Run};
 use libtest_mimic::Trial;
 
 pub fn trials() -> Vec<Trial> {
-    let all = [exact::trials(), findings::trials(), occupancy::trials(), pages::trials()];
+    let all = [
+        exact::trials(),
+        findings::trials(),
+        occupancy::trials(),
+        pages::trials(),
+        walks::trials(),
+    ];
     all.into_iter().flatten().collect()
 }
 
@@ -18,6 +25,11 @@ pub fn trials() -> Vec<Trial> {
 fn of_job(run: &Run, job: &str, arguments: &[&str]) -> Result<Rows> {
     let program = format!("--prog={}", run.workload(job)?.programs()[0].1);
     run.report(&[arguments, &[&program]].concat())
+}
+
+/// Whether the machine could not count TLB misses.
+fn is_estimated(run: &Run, file: &str) -> Result<bool> {
+    Ok(run.sql(file, "select name from events where measures = 'tlb_misses'")?.is_empty())
 }
 
 /// One section of the HTML page of `a.brr`.

@@ -1,6 +1,7 @@
 //! What the defaults really cost, and how well they count, where that can be measured without noise.
 
 use anyhow::Result;
+use brr_format::Recording;
 use brr_tests::{Kernel, Run, Scenario};
 use libtest_mimic::Trial;
 
@@ -25,7 +26,8 @@ stop calls
 "#;
 
 // With so small a budget, the first recorder says what it takes a sample to cost. The second takes
-// enough samples for the load's time to show what they do cost.
+// enough samples for the load's time to show what they do cost. The third shows the same for timing runs,
+// which the last cannot measure, since it never sees statistics off.
 const PRICE: &str = r#"
 unset BRR_ASSUME_COSTS
 load calls syscalls syscall_tracer -d 1s --uneven
@@ -38,6 +40,12 @@ sleep 1
 kill -s USR1 "$(pid calls)"
 sleep 1.1
 stop sampled
+record timed --stats always -F 10
+sleep 1
+kill -s USR1 "$(pid calls)"
+sleep 1.1
+brr-record -d 10ms -o beside.brr
+stop timed
 stop calls
 "#;
 
@@ -124,6 +132,17 @@ fn price() -> Vec<Trial> {
                 where reason like 'one sample takes %'";
             let priced_us = run.sql("priced.brr", said)?.one().float("us");
             assert!((0.65..1.4).contains(&(priced_us / true_us)), "{priced_us} µs for {true_us}");
+            Ok(())
+        })
+        .check("is_known_for_timing_a_run_too", |run| {
+            let added_ns =
+                |file| anyhow::Ok(Recording::open(&run.path(file))?.manifest().host.stats_added_ns);
+            let call_ns = call_ns(run)?;
+            // Each call runs two programs.
+            let (said, truth) = (added_ns("timed.brr")?, (call_ns[2] - call_ns[0]) / 2.0);
+            let ratio = said.unwrap_or(0) as f64 / truth;
+            assert!((0.85..1.15).contains(&ratio), "{said:?} ns for {truth}");
+            assert_eq!(added_ns("beside.brr")?, None);
             Ok(())
         })
         .trials()
