@@ -66,27 +66,30 @@ pub fn slowdown(folder: &Folder) -> Result<Vec<Figure>> {
     ])
 }
 
-/// For each second of a recording, what the load loses and what the recorder's own CPU time is, in
+/// For each second of so many recordings, what the load loses and what the recorder's own CPU time is, in
 /// percent of all CPUs.
 fn overheads(
     folder: &Folder,
     load: &mut Job,
-    flags: &str,
+    count: usize,
     seconds: usize,
-) -> Result<Vec<[f64; 2]>> {
-    let quiet = |load: &mut Job| anyhow::Ok(mean(rounds(3, || stretch(load))?.into_iter()));
-    let before = quiet(load)?;
-    let recorder = Job::recorder(folder, &format!("-o a.brr --budget 1 {flags}"))?;
-    // The recorder finds the load, and finishes its first survey.
-    load.round()?;
-    let with = rounds(seconds, || {
-        let (cpu_s, wall_s) = (recorder.cpu_s()?, recorder.elapsed_s());
-        let stretch = stretch(load)?;
-        Ok((stretch, (recorder.cpu_s()? - cpu_s) / (recorder.elapsed_s() - wall_s)))
-    })?;
-    recorder.stop()?;
-    let (without, cpus) = (before.midpoint(quiet(load)?), available_parallelism()?.get() as f64);
-    Ok(with.iter().map(|it| [100.0 * (it.0 / without - 1.0), 100.0 * it.1 / cpus]).collect())
+) -> Result<Vec<Vec<[f64; 2]>>> {
+    let quiet = |load: &mut Job| anyhow::Ok(mean(rounds(5, || stretch(load))?.into_iter()));
+    let (mut before, cpus) = (quiet(load)?, available_parallelism()?.get() as f64);
+    rounds(count, || {
+        let recorder = Job::recorder(folder, "-o a.brr --budget 1")?;
+        // The recorder finds the load, and finishes its first survey.
+        load.round()?;
+        let with = rounds(seconds, || {
+            let (cpu_s, wall_s) = (recorder.cpu_s()?, recorder.elapsed_s());
+            let stretch = stretch(load)?;
+            Ok((stretch, (recorder.cpu_s()? - cpu_s) / (recorder.elapsed_s() - wall_s)))
+        })?;
+        recorder.stop()?;
+        let after = quiet(load)?;
+        let without = std::mem::replace(&mut before, after).midpoint(after);
+        Ok(with.iter().map(|it| [100.0 * (it.0 / without - 1.0), 100.0 * it.1 / cpus]).collect())
+    })
 }
 
 fn mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
@@ -99,18 +102,16 @@ pub fn budget(folder: &Folder) -> Result<Vec<Figure>> {
     let cpus = available_parallelism()?.get();
     let mut nat =
         Job::workload(folder, &format!("delays xdp_nat --threads {cpus} -d 250ms --wait"))?;
-    let rounds = rounds(9, || {
-        Ok([overheads(folder, &mut nat, "", 30)?, overheads(folder, &mut nat, "-F 97", 10)?])
-    })?;
+    // On a shared machine, one round is off by about as much as the target is wide.
+    let (short, long) =
+        (overheads(folder, &mut nat, 41, 10)?, overheads(folder, &mut nat, 15, 30)?);
     let part = |seconds: &[[f64; 2]], which: usize| mean(seconds.iter().map(|it| it[which]));
     let total = |seconds: &[[f64; 2]]| part(seconds, 0) + part(seconds, 1);
     Ok(vec![
-        Figure::new("overhead of 30 s", "%", &rounds, |r| total(&r[0])).within(0.5..=1.2),
-        Figure::new("of that, the recorder's own CPU", "%", &rounds, |r| part(&r[0], 1)),
-        Figure::new("overhead of the first 10 s", "%", &rounds, |r| total(&r[0][..10]))
-            .within(0.5..=1.2),
-        Figure::new("the same at the lowest frequency", "%", &rounds, |r| total(&r[1])),
-        Figure::new("overhead of the first 3 s", "%", &rounds, |r| total(&r[0][..3])),
+        Figure::new("overhead of 10 s", "%", &short, |r| total(r)).within(0.5..=1.2),
+        Figure::new("of that, the recorder's own CPU", "%", &short, |r| part(r, 1)),
+        Figure::new("overhead of the first 3 s", "%", &short, |r| total(&r[..3])),
+        Figure::new("overhead of 30 s", "%", &long, |r| total(r)).within(0.5..=1.2),
     ])
 }
 
@@ -120,6 +121,7 @@ pub fn runs(folder: &Folder) -> Result<Vec<Figure>> {
         ("veth xdp_nat", "xdp_nat"),
         ("veth xdp_drop", "xdp_drop"),
         ("syscalls syscall_tracer", "trace_syscall_enter"),
+        ("delays xdp_nat", "xdp_nat"),
         ("run xdp_nat", "xdp_nat"),
         ("run xdp_router", "xdp_router"),
         ("run xdp_sketch", "xdp_sketch"),
@@ -127,7 +129,7 @@ pub fn runs(folder: &Folder) -> Result<Vec<Figure>> {
     ];
     let figure = |(arguments, program): (&str, &str)| {
         let mut load = Job::workload(folder, &format!("{arguments} -d 10s --wait"))?;
-        let errors = rounds(3, || {
+        let errors = rounds(5, || {
             let recorder = Job::recorder(folder, "-o a.brr")?;
             let truth = load.round()?.float("count");
             recorder.stop()?;

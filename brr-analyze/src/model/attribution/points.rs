@@ -68,6 +68,12 @@ impl Point {
             && !self.event().is_some_and(|event| event.starts_with("sys_e"))
     }
 
+    /// Whether it lies where the CPU enters or leaves the kernel, and so finishes its earlier work anyway.
+    pub fn is_at_kernel_s_edge(&self) -> bool {
+        matches!(self.kinds, [Kind::Uprobe | Kind::PerfEvent])
+            || self.event().is_some_and(|event| event.starts_with("sys_e"))
+    }
+
     /// Whether it is the tracepoint of a single system call. All others pass through its dispatch.
     pub fn is_one_syscall(&self) -> bool {
         self.kinds == [Kind::Tracepoint]

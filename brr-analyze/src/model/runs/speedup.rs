@@ -1,6 +1,6 @@
 //! How much the windows of statistics slowed the work that they counted.
 //!
-//! Statistics add a fixed time to each run. A process with time to spare absorbs that. One that
+//! Statistics add some time to each run. A process with time to spare absorbs that. One that
 //! goes as fast as it can gets less done, by the share of its time that the additions take.
 
 use std::collections::BTreeMap;
@@ -9,7 +9,7 @@ use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::estimate::Measure;
-use super::timing::Timing;
+use super::timing::{Added, Setting, Timing};
 use crate::model::Model;
 use crate::model::attribution::Work;
 use crate::model::pricing::Part;
@@ -34,7 +34,7 @@ struct Process {
     flat_out_ns: f64,
     /// Its CPU time within the windows, and what statistics added to the runs in it.
     window_ns: f64,
-    added_ns: Measure,
+    added: Added,
 }
 
 /// The CPU time of each process.
@@ -111,7 +111,7 @@ pub fn speedups(
     timing: Timing,
     densities: &FxHashMap<i64, f64>,
 ) -> Result<FxHashMap<i64, Measure>> {
-    let (tally, counts) = (model.tally()?, model.counts()?);
+    let (tally, counts, hooks) = (model.tally()?, model.counts()?, &model.attribution()?.hooks);
     let mut busy = FxHashMap::<_, (f64, f64)>::default();
     for (&(interval_id, _), busy_ns) in model.busy()? {
         let (all_ns, cpus) = busy.entry(interval_id).or_default();
@@ -152,14 +152,17 @@ pub fn speedups(
             let ours = 1.0 - timed_anyway.get(&row.interval_id).unwrap_or(&0.0);
             (runs + ours * row.runs as f64, run_ns + ours * row.run_ns as f64)
         });
-        (prog_id, timing.added_ns(runs, run_ns, densities[&prog_id]))
+        let points = hooks.own(prog_id).map(|hook| &hooks.all[hook].points);
+        let setting = Setting {
+            density: densities[&prog_id],
+            is_at_kernel_s_edge: points
+                .is_some_and(|all| all.iter().all(|point| point.is_at_kernel_s_edge())),
+        };
+        (prog_id, timing.added(runs, run_ns, setting))
     };
     let added: FxHashMap<_, _> = sampled_ns.keys().copied().map(windowed).collect();
     for (prog_id, pid, share) in carriers() {
-        processes.entry(pid).and_modify(|process| {
-            process.added_ns.value += share * added[&prog_id].value;
-            process.added_ns.sigma += share * added[&prog_id].sigma;
-        });
+        processes.entry(pid).and_modify(|process| process.added.take_in(added[&prog_id], share));
     }
 
     let mut speedups = FxHashMap::default();
@@ -168,12 +171,12 @@ pub fn speedups(
         let Some(process) = processes.get(&pid).filter(|process| process.window_ns > 0.0) else {
             continue;
         };
-        let lost = (process.added_ns.value / process.window_ns).min(LARGEST_SHARE);
+        let added = process.added.share_of(process.window_ns);
+        let lost = added.value.min(LARGEST_SHARE);
         let gain_at = |lost: f64| lost / (1.0 - lost);
         let (gain, surely) = (gain_at(lost), process.flat_out_ns / process.cpu_ns);
         // The gain rises steeply with the share, so the doubt is that of a share that is too low.
-        let most_lost =
-            (lost + process.added_ns.sigma / process.window_ns).min(LARGEST_DOUBTED_SHARE);
+        let most_lost = (lost + added.sigma).min(LARGEST_DOUBTED_SHARE);
         let of_cost = surely * (gain_at(most_lost) - gain);
         speedup.value += share * surely * gain;
         speedup.sigma += share * of_cost.hypot((1.0 - surely) * gain / 2.0);

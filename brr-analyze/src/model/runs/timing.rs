@@ -15,6 +15,11 @@ const USUAL_ADDED: Measure = Measure { value: 2.0, sigma: 0.5 };
 /// else, the example programs lose about this part of their own time, and at most as much again as the
 /// reads take.
 const HELD_UP: f64 = 0.3;
+/// Amid other work, the reads wait for what that has left unfinished. This is the usual wait, in times
+/// their own cost. On the paths of packets and of memory allocation it was between 0.1 and 2.
+const WAIT: Measure = Measure { value: 0.7, sigma: 0.5 };
+/// Only about this part of a process's work can be unfinished when a run begins.
+const MOST_UNFINISHED: f64 = 0.1;
 
 #[derive(Clone, Copy)]
 pub struct Timing {
@@ -38,18 +43,52 @@ impl Timing {
         Self { floor_ns, added_ns }
     }
 
-    /// What statistics added to so many runs, which took `run_ns` by them. `density` is the program's
-    /// share of the time of the processes that it ran in.
-    pub fn added_ns(&self, runs: f64, run_ns: f64, density: f64) -> Measure {
+    /// What statistics added to so many runs, which took `run_ns` by them.
+    pub fn added(&self, runs: f64, run_ns: f64, setting: Setting) -> Added {
         // No run is shorter than the floor, so then the host was slower when that was measured.
         let floors = runs.min(run_ns / self.floor_ns.value);
-        let (reads_ns, own_ns) =
-            (floors * self.added_ns.value, run_ns - floors * self.floor_ns.value);
-        // Other work between two runs keeps them apart anyway, as it does those of a tracer.
-        let most_held_up_ns = (HELD_UP * own_ns).min(reads_ns);
+        let reads_ns = floors * self.added_ns.value;
+        let held_up_ns = (HELD_UP * (run_ns - floors * self.floor_ns.value)).min(reads_ns);
+        Added {
+            // Other work between two runs keeps them apart anyway.
+            in_runs_ns: reads_ns + held_up_ns * setting.density.powi(2),
+            doubt_ns: (runs * self.added_ns.sigma).hypot(held_up_ns * setting.density / 2.0),
+            waiting_reads_ns: if setting.is_at_kernel_s_edge { 0.0 } else { reads_ns },
+        }
+    }
+}
+
+/// What lies around a program's runs.
+#[derive(Clone, Copy)]
+pub struct Setting {
+    /// The program's share of the time of the processes that it ran in.
+    pub density: f64,
+    pub is_at_kernel_s_edge: bool,
+}
+
+/// What statistics added to some runs.
+#[derive(Clone, Copy, Default)]
+pub struct Added {
+    in_runs_ns: f64,
+    doubt_ns: f64,
+    /// The cost of the clock reads that may have to wait.
+    waiting_reads_ns: f64,
+}
+
+impl Added {
+    pub fn take_in(&mut self, other: Self, share: f64) {
+        self.in_runs_ns += share * other.in_runs_ns;
+        self.doubt_ns += share * other.doubt_ns;
+        self.waiting_reads_ns += share * other.waiting_reads_ns;
+    }
+
+    /// As a share of `cpu_ns`, the time of the process that the runs were in.
+    pub fn share_of(&self, cpu_ns: f64) -> Measure {
+        let unfinished_ns = MOST_UNFINISHED * (cpu_ns - self.in_runs_ns).max(0.0);
+        let waited_ns = (WAIT.value * self.waiting_reads_ns).min(unfinished_ns);
         Measure {
-            value: reads_ns + most_held_up_ns * density * density,
-            sigma: (runs * self.added_ns.sigma).hypot(most_held_up_ns / 2.0),
+            value: (self.in_runs_ns + waited_ns) / cpu_ns,
+            sigma: self.doubt_ns.hypot(waited_ns * WAIT.sigma / WAIT.value) / cpu_ns,
         }
     }
 }
@@ -58,24 +97,37 @@ impl Timing {
 mod tests {
     use super::*;
 
-    fn added_ns(stats_added_ns: Option<u64>, avg_ns: f64, density: f64) -> f64 {
+    const TRACER: Setting = Setting { density: 0.0, is_at_kernel_s_edge: true };
+
+    /// For one run in each `cpu_ns`, on a host whose floor is 50 ns.
+    fn added_ns(stats_added_ns: Option<u64>, run_ns: f64, cpu_ns: f64, setting: Setting) -> f64 {
         let host = Host { stats_floor_ns: Some(50), stats_added_ns, ..Host::default() };
-        Timing::of(&host).added_ns(1000.0, 1000.0 * avg_ns, density).value / 1000.0
+        (Timing::of(&host).added(1.0, run_ns, setting).share_of(cpu_ns).value * cpu_ns).round()
     }
 
     #[test]
     fn what_the_host_measured_counts_in_place_of_two_floors() {
-        assert_eq!([Some(80), None].map(|measured| added_ns(measured, 250.0, 0.0)), [80.0, 100.0]);
+        assert_eq!([Some(80), None].map(|ns| added_ns(ns, 250.0, 900.0, TRACER)), [80.0, 100.0]);
     }
 
     #[test]
     fn only_runs_that_follow_each_other_closely_are_held_up() {
-        assert!(added_ns(Some(80), 250.0, 0.2) < 83.0);
-        assert_eq!([250.0, 5000.0].map(|avg_ns| added_ns(Some(80), avg_ns, 1.0)), [140.0, 160.0]);
+        let at =
+            |density, run_ns| added_ns(Some(80), run_ns, 6000.0, Setting { density, ..TRACER });
+        assert_eq!([at(0.2, 250.0), at(1.0, 250.0), at(1.0, 5000.0)], [82.0, 140.0, 160.0]);
+    }
+
+    #[test]
+    fn reads_wait_only_for_work_that_is_there() {
+        let amid = Setting { is_at_kernel_s_edge: false, ..TRACER };
+        assert_eq!(
+            [2000.0, 110.0].map(|cpu_ns| added_ns(Some(80), 55.0, cpu_ns, amid)),
+            [136.0, 83.0]
+        );
     }
 
     #[test]
     fn runs_shorter_than_the_floor_show_a_faster_host() {
-        assert_eq!(added_ns(Some(80), 25.0, 1.0), 40.0);
+        assert_eq!(added_ns(Some(80), 25.0, 900.0, TRACER), 40.0);
     }
 }

@@ -20,6 +20,9 @@ use crate::sources::stats::Measured;
 const PATIENCE: i32 = 3;
 /// From this many loads a second, following them is a cost to name.
 const CHURN_PER_SECOND: f64 = 20.0;
+/// The part of the budget that is kept for what has no price, once the frequency cannot fall: switching
+/// statistics interrupts every CPU, and waking us disturbs the work on one.
+const UNPRICED: f64 = 0.1;
 /// The intervals of one flush, at the defaults.
 const RECENT: usize = 5;
 
@@ -161,7 +164,8 @@ impl Budget {
 
         // Samples make way for statistics where they can, since there are few windows to spare.
         let can_make_way = self.frequency.as_ref().is_some_and(Frequency::can_fall);
-        let left = if can_make_way { allowed } else { allowed - sampling - process };
+        let left =
+            if can_make_way { allowed } else { (1.0 - UNPRICED) * allowed - sampling - process };
         let stats = self.statistics.review(usage, left.clamp(allowed / 10.0, allowed / 2.0));
 
         let planned =

@@ -8,6 +8,9 @@ use crate::sources::stats::Measured;
 
 /// A shorter window would measure little but its own edges.
 const SHORTEST_WINDOW_NS: i64 = MILLISECOND / 2;
+/// On a busy host we wait for a CPU before we can close a window. Later ones are asked to be shorter by
+/// as much, down to this part of the plan.
+const LEAST_ASKED: f64 = 0.4;
 /// The time of a run wanders, so many short windows tell it better than a few long ones. A load
 /// gets so many a second at first. Later it gets fewer, since a long stretch has enough in all. With
 /// half as many, the runs of ten seconds can be off by over 5%.
@@ -41,6 +44,8 @@ pub struct Statistics {
     /// The part of each interval with statistics on, and its value when last reported.
     part: f64,
     reported_part: f64,
+    /// The part of their planned length that windows must be asked to have, to get all of it.
+    asked: f64,
     /// For how long the current file has had windows without a break.
     windowed_ns: f64,
     /// The CPU time by which windows are ahead of what they may spend. While it is more than they
@@ -70,6 +75,7 @@ impl Statistics {
             run_rate: 0.0,
             part,
             reported_part: part,
+            asked: 1.0,
             windowed_ns: 0.0,
             overspent_ns: 0.0,
             skips_window: false,
@@ -92,7 +98,9 @@ impl Statistics {
             0.0 => 0,
             1.0 => length_ns,
             _ if self.skips_window => 0,
-            part => ((part * length_ns as f64) as i64).max(SHORTEST_WINDOW_NS).min(length_ns / 2),
+            part => ((self.asked * part * length_ns as f64) as i64)
+                .max(SHORTEST_WINDOW_NS)
+                .min(length_ns / 2),
         }
     }
 
@@ -170,10 +178,18 @@ impl Statistics {
     pub fn review(&mut self, usage: &Usage, for_host: f64) -> Option<Decision> {
         self.windowed_ns =
             if self.part == 1.0 { 0.0 } else { self.windowed_ns + usage.length_ns as f64 };
+        self.allow_for_lateness(usage);
         let decision = self.plan(usage.stats, for_host, busiest_share(usage.in_bpf));
         self.surge_samples = surge_after(usage.in_bpf.all);
         self.pay_for_windows(usage);
         decision
+    }
+
+    fn allow_for_lateness(&mut self, usage: &Usage) {
+        if self.has_windows() && !self.skips_window && usage.stats.duration_ns > 0 {
+            let asked = self.on_ns(usage.length_ns) as f64 / usage.stats.duration_ns as f64;
+            self.asked = self.asked.midpoint(asked.clamp(LEAST_ASKED, 1.0));
+        }
     }
 
     /// A window cannot be shorter than it takes to switch statistics and read every program twice,

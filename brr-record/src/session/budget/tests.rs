@@ -173,6 +173,23 @@ fn a_new_load_gets_many_windows_unless_their_edges_cost_too_much() {
 }
 
 #[test]
+fn windows_that_close_late_are_asked_to_be_shorter() {
+    let settled_ms = |late_ms: i64| {
+        let mut budget = budget(0.01, StatsMode::Auto, false, false);
+        run(&mut budget, 2, 1_000_000);
+        let second = |_| {
+            let duration_ns = budget.statistics.on_ns(SECOND) + late_ms * MILLISECOND;
+            let stats = Measured { duration_ns, runs: duration_ns as u64 / 1000, windows_ns: 0 };
+            budget.review(&Usage { length_ns: SECOND, cpus: 2, stats, ..Usage::default() });
+            (duration_ns as f64 / MILLISECOND as f64).round()
+        };
+        (0..30).map(second).collect::<Vec<_>>()[29]
+    };
+    // A million runs cost a tenth of a CPU, so 30 ms are planned.
+    assert_eq!([0, 15, 25].map(settled_ms), [30.0, 30.0, 37.0]);
+}
+
+#[test]
 fn windows_with_long_edges_are_fewer() {
     // 256 CPUs spend a quarter of their time on what statistics add, and may spend 0.5%.
     let spent_pct = |edges_ns: i64| {
