@@ -53,8 +53,6 @@ pub struct Host {
     /// The part of every run's time, by the run statistics, that is the cost of timing it. It is
     /// measured at the start.
     pub stats_floor_ns: Option<u64>,
-    /// How much longer a run of an empty program takes with the statistics on, measured with the floor.
-    pub stats_added_ns: Option<u64>,
     /// The kernel's word on each CPU vulnerability that affects the host.
     pub mitigations: BTreeMap<String, String>,
 }

@@ -86,6 +86,9 @@ crate::schema::tables! {
         cpu_ns: i64 => Keep,
         /// Its resident memory at the interval's end.
         rss_bytes: i64 => Keep,
+        /// How much longer run statistics made a run of an empty program. It is measured in intervals
+        /// that have them on in windows, unless another tool keeps them on.
+        stats_added_ns: Option<i64> => Keep,
     }
 
     /// What changed while recording: the overhead budget's adjustments, and CPUs that came or

@@ -244,6 +244,7 @@ impl Capture {
             lost_notices: std::mem::take(&mut self.programs.lost_notices) as i64,
             cpu_ns: process_ns - std::mem::replace(&mut self.process_ns, process_ns),
             rss_bytes: procfs::own_memory_bytes("VmRSS").unwrap_or(0),
+            stats_added_ns: self.stats.added_ns.take(),
             ..losses
         };
         let usage = Usage {

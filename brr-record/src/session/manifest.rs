@@ -9,14 +9,13 @@ use clap::ValueEnum;
 
 use crate::cli;
 use crate::kernel::{clock, cpus, procfs};
-use crate::sources::stats::Timing;
 use crate::sources::{Missing, Scope};
 
 /// The manifest of a run, yet to be given a file by [`for_file`].
 pub fn for_run(
     args: &cli::Record,
     scope: &Scope,
-    timing: Option<Timing>,
+    stats_floor_ns: Option<u64>,
     missing: Missing,
 ) -> Result<Manifest> {
     Ok(Manifest {
@@ -24,7 +23,7 @@ pub fn for_run(
         tool_version: env!("CARGO_PKG_VERSION").into(),
         run_id: random_id()?,
         recorder_pid: Some(std::process::id().into()),
-        host: host(timing)?,
+        host: host(stats_floor_ns)?,
         options: Options {
             command_line: std::env::args_os().map(|word| word.to_string_lossy().into()).collect(),
             keep_all: args.keep_all,
@@ -61,7 +60,7 @@ fn random_id() -> Result<String> {
     Ok(format!("{:016x}{:016x}", random()?, random()?))
 }
 
-fn host(timing: Option<Timing>) -> Result<Host> {
+fn host(stats_floor_ns: Option<u64>) -> Result<Host> {
     let uname = rustix::system::uname();
     Ok(Host {
         name: uname.nodename().to_string_lossy().into(),
@@ -74,8 +73,7 @@ fn host(timing: Option<Timing>) -> Result<Host> {
         clock_source: procfs::text(
             "/sys/devices/system/clocksource/clocksource0/current_clocksource",
         ),
-        stats_floor_ns: timing.map(|timing| timing.floor_ns),
-        stats_added_ns: timing.and_then(|timing| timing.added_ns),
+        stats_floor_ns,
         mitigations: mitigations(),
     })
 }

@@ -60,13 +60,12 @@ pub fn record(args: &cli::Record) -> Result<ExitCode> {
     wait_for_reader(&mut destination, &signals)?;
 
     // Before arming, so that its program is no part of the recording.
-    let timing = scope.stats.then(stats::timing).flatten();
-    let stats_floor_ns = timing.map(|timing| timing.floor_ns);
+    let stats_floor_ns = scope.stats.then(stats::floor_ns).flatten();
     let mut capture = Capture::arm(args, &mut scope, stats_floor_ns, &waiter, &mut missing)?;
     reuse_heap();
     let target = destination.open(clock::unix_ns(clock::now_ns()))?;
     let (budget, decision) = plan_budget(args, &mut capture, &mut missing)?;
-    let manifest = manifest::for_run(args, &scope, timing, missing)?;
+    let manifest = manifest::for_run(args, &scope, stats_floor_ns, missing)?;
     let manifest =
         manifest::for_file(&manifest, capture.start()?, capture.sampler.described_events())?;
     let output =

@@ -55,7 +55,6 @@ pub fn redact(
             tlb_entries: host.tlb_entries,
             clock_source: host.clock_source.clone(),
             stats_floor_ns: host.stats_floor_ns,
-            stats_added_ns: host.stats_added_ns,
             mitigations: host.mitigations.clone(),
         },
         events: manifest.events.iter().map(event).collect(),

@@ -11,6 +11,7 @@ mod timing;
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use brr_format::tables::Health;
 use rustc_hash::FxHashMap;
 
 pub use self::counts::Counts;
@@ -65,7 +66,9 @@ impl History {
 
 impl Runs {
     pub(super) fn new(model: &Model) -> Result<Self> {
-        let timing = Timing::of(&model.recording().manifest().host);
+        let recording = model.recording();
+        let added_ns = recording.rows::<Health>()?.into_iter().filter_map(|row| row.stats_added_ns);
+        let timing = Timing::new(recording.manifest().host.stats_floor_ns, added_ns.collect());
         let (floor_ns, densities) = (timing.floor_ns, speedup::densities(model)?);
         let (speedups, mut chains) =
             (speedup::speedups(model, timing, &densities)?, chains(model)?);

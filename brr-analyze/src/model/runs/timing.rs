@@ -1,13 +1,13 @@
 //! What it costs the kernel's statistics to time a run.
 
-use brr_format::manifest::Host;
-
 use super::estimate::Measure;
 
 /// The time that statistics give a program that does nothing, where the recorder did not measure it.
 const USUAL_FLOOR_NS: Measure = Measure { value: 40.0, sigma: 20.0 };
 /// How much a measured figure differs between kinds of hook.
 const SPREAD: f64 = 0.15;
+/// A measurement that is off the median by this factor was interrupted.
+const STRAY: f64 = 1.5;
 /// A run is timed by two clock reads, of which the floor is about one. These are what is added, in
 /// floors, where the recorder did not measure it.
 const USUAL_ADDED: Measure = Measure { value: 2.0, sigma: 0.5 };
@@ -30,13 +30,12 @@ pub struct Timing {
 }
 
 impl Timing {
-    pub fn of(host: &Host) -> Self {
-        let measured = |ns: Option<u64>| {
-            ns.filter(|&ns| ns > 0)
-                .map(|ns| Measure { value: ns as f64, sigma: ns as f64 * SPREAD })
-        };
-        let floor_ns = measured(host.stats_floor_ns).unwrap_or(USUAL_FLOOR_NS);
-        let added_ns = measured(host.stats_added_ns).unwrap_or(Measure {
+    /// `added_ns` has the measurements of all intervals.
+    pub fn new(floor_ns: Option<u64>, added_ns: Vec<i64>) -> Self {
+        let measured = |value: f64| Measure { value, sigma: value * SPREAD };
+        let floor_ns =
+            floor_ns.filter(|&ns| ns > 0).map_or(USUAL_FLOOR_NS, |ns| measured(ns as f64));
+        let added_ns = usual(added_ns).map(measured).unwrap_or(Measure {
             value: USUAL_ADDED.value * floor_ns.value,
             sigma: (USUAL_ADDED.sigma * floor_ns.value).hypot(USUAL_ADDED.value * floor_ns.sigma),
         });
@@ -56,6 +55,15 @@ impl Timing {
             waiting_reads_ns: if setting.is_at_kernel_s_edge { 0.0 } else { reads_ns },
         }
     }
+}
+
+/// The mean of the measurements that nothing interrupted.
+fn usual(mut all_ns: Vec<i64>) -> Option<f64> {
+    all_ns.retain(|&ns| ns > 0);
+    all_ns.sort_unstable();
+    let median = *all_ns.get(all_ns.len().saturating_sub(1) / 2)? as f64;
+    all_ns.retain(|&ns| (median / STRAY..=median * STRAY).contains(&(ns as f64)));
+    Some(all_ns.iter().map(|&ns| ns as f64).sum::<f64>() / all_ns.len() as f64)
 }
 
 /// What lies around a program's runs.
@@ -100,14 +108,20 @@ mod tests {
     const TRACER: Setting = Setting { density: 0.0, is_at_kernel_s_edge: true };
 
     /// For one run in each `cpu_ns`, on a host whose floor is 50 ns.
-    fn added_ns(stats_added_ns: Option<u64>, run_ns: f64, cpu_ns: f64, setting: Setting) -> f64 {
-        let host = Host { stats_floor_ns: Some(50), stats_added_ns, ..Host::default() };
-        (Timing::of(&host).added(1.0, run_ns, setting).share_of(cpu_ns).value * cpu_ns).round()
+    fn added_ns(stats_added_ns: Option<i64>, run_ns: f64, cpu_ns: f64, setting: Setting) -> f64 {
+        let timing = Timing::new(Some(50), Vec::from_iter(stats_added_ns));
+        (timing.added(1.0, run_ns, setting).share_of(cpu_ns).value * cpu_ns).round()
     }
 
     #[test]
     fn what_the_host_measured_counts_in_place_of_two_floors() {
         assert_eq!([Some(80), None].map(|ns| added_ns(ns, 250.0, 900.0, TRACER)), [80.0, 100.0]);
+    }
+
+    #[test]
+    fn a_host_of_two_speeds_gets_their_mean_and_interruptions_do_not_count() {
+        assert_eq!(usual(vec![80, 100, 900, 80, -700, 100, 80, 3]), Some(88.0));
+        assert_eq!(usual(vec![-5]), None);
     }
 
     #[test]

@@ -11,7 +11,8 @@ use anyhow::{Context, Result};
 use brr_format::tables::ProgramStats;
 use rustc_hash::FxHashMap;
 
-pub use self::timing::{Timing, timing};
+use self::timing::Gauge;
+pub use self::timing::floor_ns;
 use super::Sink;
 use super::programs::Programs;
 use crate::kernel::{bpf, clock};
@@ -31,6 +32,9 @@ pub struct Stats {
     enabled_ns: i64,
     counted: BTreeMap<u32, Totals>,
     measured: Measured,
+    gauge: Gauge,
+    /// What statistics add to a run, once that was measured in this interval.
+    pub added_ns: Option<i64>,
 }
 
 /// For how long statistics were read, and how much ran meanwhile.
@@ -100,8 +104,13 @@ impl Stats {
     /// Measures, and switches statistics off again.
     pub fn close_window(&mut self, programs: &Programs) {
         self.measure(programs);
+        // The gauge runs after this window's measure and before the next one's baseline, so it is in neither.
+        let on_ns = self.added_ns.is_none().then(|| self.gauge.run_ns(true)).flatten();
         self.switch_off();
         self.measured.windows_ns += clock::now_ns() - self.enabled_ns;
+        if let Some(on_ns) = on_ns {
+            self.added_ns = self.gauge.run_ns(false).map(|off_ns| (on_ns - off_ns).round() as i64);
+        }
     }
 
     /// Whether measuring now, and as often from now on, would take a negligible part of one CPU.

@@ -71,7 +71,10 @@ impl Probe {
     fn take(&self) -> Result<impl Iterator<Item = Loop>> {
         let count = self.ring.consume_raw_n(self.most_loops);
         ensure!((0..self.most_loops as i32).contains(&count), "the ring was full");
-        let known = self.ended.try_iter().filter(|ended| ended.tid != 0 && ended.prog_id != 0);
+        // Our main thread's loops only gauge what statistics cost.
+        let unwanted = [0, std::process::id()];
+        let known =
+            self.ended.try_iter().filter(move |it| !unwanted.contains(&it.tid) && it.prog_id != 0);
         Ok(known.map(|ended_loop { end_ns, tid, prog_id, runs, run_ns }| Loop {
             end_ns: end_ns as i64,
             tid,

@@ -1,24 +1,16 @@
 //! What it costs the kernel's statistics to time a run, measured on a program that does nothing.
 
+use std::cell::OnceCell;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
 use libbpf_rs::libbpf_sys as sys;
 
 use crate::kernel::{bpf, clock};
 
-/// An interrupt or a busy neighbour only ever slows a batch, so the quickest counts.
-const BATCHES: usize = 10;
+/// An interrupt or a busy neighbour only ever slows a batch, so the quickest of several counts.
+const FLOOR_BATCHES: usize = 10;
+const GAUGE_BATCHES: usize = 3;
 const RUNS: i32 = 200;
-
-/// In nanoseconds a run.
-#[derive(Clone, Copy)]
-pub struct Timing {
-    /// The part of a run's time, by the statistics, that is not the program's. It is mostly the part
-    /// of reading the clock that falls inside each measurement.
-    pub floor_ns: u64,
-    /// How much longer a run takes with statistics on. `None` if another tool keeps them on.
-    pub added_ns: Option<u64>,
-}
 
 /// The average time of a run in one batch.
 struct Batch {
@@ -27,33 +19,50 @@ struct Batch {
     counted_ns: Option<f64>,
 }
 
-/// The programs are gone again when this returns.
-pub fn timing() -> Option<Timing> {
-    let instruction = |code: u32| sys::bpf_insn { code: code as u8, ..Default::default() };
-    let [zero, exit] =
-        [sys::BPF_ALU64 | sys::BPF_MOV | sys::BPF_K, sys::BPF_JMP | sys::BPF_EXIT].map(instruction);
+fn instruction(code: u32) -> sys::bpf_insn {
+    sys::bpf_insn { code: code as u8, ..Default::default() }
+}
+
+fn nothing() -> [sys::bpf_insn; 2] {
+    [sys::BPF_ALU64 | sys::BPF_MOV | sys::BPF_K, sys::BPF_JMP | sys::BPF_EXIT].map(instruction)
+}
+
+/// The part of a run's time, by the statistics, that is not the program's. It is mostly the part of
+/// reading the clock that falls inside each measurement. The programs are gone again when this returns.
+pub fn floor_ns() -> Option<u64> {
+    let [zero, exit] = nothing();
     let mut call = sys::bpf_insn { imm: 1, ..instruction(sys::BPF_JMP | sys::BPF_CALL) };
     call.set_src_reg(sys::BPF_PSEUDO_CALL as u8);
     let (empty, calling) = (load(&[zero, exit])?, load(&[call, exit, zero, exit])?);
 
-    let untimed = || batch(&empty).filter(|it| it.counted_ns.is_none()).map(|it| it.elapsed_ns);
-    let off_ns = (0..BATCHES).map_while(|_| untimed()).min_by(f64::total_cmp);
-
     let _on = bpf::enable_stats().ok()?;
-    let [mut on_ns, mut empty_ns, mut calling_ns] = [f64::MAX; 3];
-    for _ in 0..BATCHES {
-        let timed = batch(&empty)?;
-        on_ns = on_ns.min(timed.elapsed_ns);
-        empty_ns = empty_ns.min(timed.counted_ns?);
+    let (mut empty_ns, mut calling_ns) = (f64::MAX, f64::MAX);
+    for _ in 0..FLOOR_BATCHES {
+        empty_ns = empty_ns.min(batch(&empty)?.counted_ns?);
         calling_ns = calling_ns.min(batch(&calling)?.counted_ns?);
     }
     // Even an empty program has to return, which some mitigations make slow. Samples count that as its
     // own time, and one more empty function shows how long it takes.
-    let floor_ns = empty_ns - (calling_ns - empty_ns).clamp(0.0, empty_ns / 4.0);
-    // The floor is a part of what is added, so anything less means that all of `off_ns` was disturbed.
-    let added_ns = off_ns.map(|off_ns| on_ns - off_ns).filter(|&added_ns| added_ns >= floor_ns);
-    let whole = |ns: f64| ns.round() as u64;
-    Some(Timing { floor_ns: whole(floor_ns), added_ns: added_ns.map(whole) })
+    let own_ns = (calling_ns - empty_ns).clamp(0.0, empty_ns / 4.0);
+    Some((empty_ns - own_ns).round() as u64)
+}
+
+/// Measures how much longer statistics make a run. That wanders with the CPU's speed, by a quarter where
+/// a core is shared, so it is measured again in each interval.
+#[derive(Default)]
+pub struct Gauge {
+    /// Loaded when it is first needed.
+    empty: OnceCell<Option<OwnedFd>>,
+}
+
+impl Gauge {
+    /// The time of a run, unless statistics are not as `with_stats` says. Another tool may keep them on.
+    pub fn run_ns(&self, with_stats: bool) -> Option<f64> {
+        let empty = self.empty.get_or_init(|| load(&nothing())).as_ref()?;
+        let batches = (0..GAUGE_BATCHES).filter_map(|_| batch(empty));
+        let fitting = batches.filter(|batch| batch.counted_ns.is_some() == with_stats);
+        fitting.map(|batch| batch.elapsed_ns).min_by(f64::total_cmp)
+    }
 }
 
 fn batch(program: &OwnedFd) -> Option<Batch> {

@@ -1,7 +1,6 @@
 //! What the defaults really cost, and how well they count, where that can be measured without noise.
 
 use anyhow::Result;
-use brr_format::Recording;
 use brr_tests::{Kernel, Run, Scenario};
 use libtest_mimic::Trial;
 
@@ -26,8 +25,8 @@ stop calls
 "#;
 
 // With so small a budget, the first recorder says what it takes a sample to cost. The second takes
-// enough samples for the load's time to show what they do cost. The third shows the same for timing runs,
-// which the last cannot measure, since it never sees statistics off.
+// enough samples for the load's time to show what they do cost. The others do the same for timing a run,
+// which only `gauged` can measure: `timed` has no windows, and `beside` never sees statistics off.
 const PRICE: &str = r#"
 unset BRR_ASSUME_COSTS
 load calls syscalls syscall_tracer -d 1s --uneven
@@ -44,8 +43,12 @@ record timed --stats always -F 10
 sleep 1
 kill -s USR1 "$(pid calls)"
 sleep 1.1
-brr-record -d 10ms -o beside.brr
+kill -s USR1 "$(pid calls)"
+brr-record -d 900ms -o beside.brr
 stop timed
+sleep 0.5
+kill -s USR1 "$(pid calls)"
+brr-record -d 900ms -o gauged.brr
 stop calls
 "#;
 
