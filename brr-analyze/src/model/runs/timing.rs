@@ -6,8 +6,6 @@ use super::estimate::Measure;
 const USUAL_FLOOR_NS: Measure = Measure { value: 40.0, sigma: 20.0 };
 /// How much a measured figure differs between kinds of hook.
 const SPREAD: f64 = 0.15;
-/// A measurement that is off the median by this factor was interrupted.
-const STRAY: f64 = 1.5;
 /// A run is timed by two clock reads, of which the floor is about one. These are what is added, in
 /// floors, where the recorder did not measure it.
 const USUAL_ADDED: Measure = Measure { value: 2.0, sigma: 0.5 };
@@ -47,23 +45,26 @@ impl Timing {
         // No run is shorter than the floor, so then the host was slower when that was measured.
         let floors = runs.min(run_ns / self.floor_ns.value);
         let reads_ns = floors * self.added_ns.value;
+        let doubt_ns = runs * self.added_ns.sigma;
+        if setting.is_at_kernel_s_edge {
+            return Added { in_runs_ns: reads_ns, doubt_ns, waiting_reads_ns: 0.0 };
+        }
         let held_up_ns = (HELD_UP * (run_ns - floors * self.floor_ns.value)).min(reads_ns);
         Added {
             // Other work between two runs keeps them apart anyway.
             in_runs_ns: reads_ns + held_up_ns * setting.density.powi(2),
-            doubt_ns: (runs * self.added_ns.sigma).hypot(held_up_ns * setting.density / 2.0),
-            waiting_reads_ns: if setting.is_at_kernel_s_edge { 0.0 } else { reads_ns },
+            doubt_ns: doubt_ns.hypot(held_up_ns * setting.density / 2.0),
+            waiting_reads_ns: reads_ns,
         }
     }
 }
 
-/// The mean of the measurements that nothing interrupted.
+/// The lower quartile. The recorder measures while the work goes on beside it, which slows it on a shared
+/// core, but it sleeps through the windows. The very lowest had their untimed runs disturbed.
 fn usual(mut all_ns: Vec<i64>) -> Option<f64> {
     all_ns.retain(|&ns| ns > 0);
     all_ns.sort_unstable();
-    let median = *all_ns.get(all_ns.len().saturating_sub(1) / 2)? as f64;
-    all_ns.retain(|&ns| (median / STRAY..=median * STRAY).contains(&(ns as f64)));
-    Some(all_ns.iter().map(|&ns| ns as f64).sum::<f64>() / all_ns.len() as f64)
+    all_ns.get(all_ns.len() / 4).map(|&ns| ns as f64)
 }
 
 /// What lies around a program's runs.
@@ -119,16 +120,19 @@ mod tests {
     }
 
     #[test]
-    fn a_host_of_two_speeds_gets_their_mean_and_interruptions_do_not_count() {
-        assert_eq!(usual(vec![80, 100, 900, 80, -700, 100, 80, 3]), Some(88.0));
+    fn disturbed_measurements_do_not_count() {
+        assert_eq!(usual(vec![80, 100, 900, 80, -700, 100, 80, 3]), Some(80.0));
         assert_eq!(usual(vec![-5]), None);
     }
 
     #[test]
     fn only_runs_that_follow_each_other_closely_are_held_up() {
-        let at =
-            |density, run_ns| added_ns(Some(80), run_ns, 6000.0, Setting { density, ..TRACER });
-        assert_eq!([at(0.2, 250.0), at(1.0, 250.0), at(1.0, 5000.0)], [82.0, 140.0, 160.0]);
+        let timing = Timing::new(Some(50), vec![80]);
+        let at = |density, run_ns, is_at_kernel_s_edge| {
+            timing.added(1.0, run_ns, Setting { density, is_at_kernel_s_edge }).in_runs_ns.round()
+        };
+        assert_eq!([0.2, 1.0].map(|density| at(density, 250.0, false)), [82.0, 140.0]);
+        assert_eq!([false, true].map(|edge| at(1.0, 5000.0, edge)), [160.0, 80.0]);
     }
 
     #[test]

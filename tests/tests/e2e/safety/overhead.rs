@@ -138,14 +138,21 @@ fn price() -> Vec<Trial> {
             Ok(())
         })
         .check("is_known_for_timing_a_run_too", |run| {
-            let added_ns =
-                |file| anyhow::Ok(Recording::open(&run.path(file))?.manifest().host.stats_added_ns);
-            let call_ns = call_ns(run)?;
+            let added = "select avg(stats_added_ns) as ns from health";
             // Each call runs two programs.
-            let (said, truth) = (added_ns("timed.brr")?, (call_ns[2] - call_ns[0]) / 2.0);
-            let ratio = said.unwrap_or(0) as f64 / truth;
-            assert!((0.85..1.15).contains(&ratio), "{said:?} ns for {truth}");
-            assert_eq!(added_ns("beside.brr")?, None);
+            let call_ns = call_ns(run)?;
+            let (said, truth) =
+                (run.sql("gauged.brr", added)?.one(), (call_ns[2] - call_ns[0]) / 2.0);
+            assert!((0.85..1.15).contains(&(said.float("ns") / truth)), "{said:?} for {truth} ns");
+            for file in ["timed.brr", "beside.brr"] {
+                assert!(run.sql(file, added)?.one().get("ns").is_null(), "{file}");
+            }
+            let own = "select recorder, sum(runs) as runs from programs join program_stats \
+                using (prog_id) where name = 'brr_empty' group by 1";
+            for file in ["gauged.brr", "beside.brr"] {
+                let own = run.sql(file, own)?.one();
+                assert!(own.get("recorder") == true && own.int("runs") == 0, "{file}: {own:?}");
+            }
             Ok(())
         })
         .trials()
