@@ -257,6 +257,7 @@ impl Capture {
             churn: std::mem::take(&mut self.programs.churn),
             in_bpf,
             stats,
+            late_ns: 0,
             spans_ns: self.others.iter().map(|source| source.kernel_cost_ns()).sum(),
         };
         self.sink.rows.push(Interval {

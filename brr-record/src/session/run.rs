@@ -6,7 +6,7 @@ use anyhow::Result;
 use brr_format::tables::{Adjustment, Frame, Function};
 use brr_format::{Manifest, Pending, Rows, StopReason};
 
-use super::budget::{Budget, Decision, HIGHEST_HZ, SURGE_POLL_NS};
+use super::budget::{Budget, Decision, HIGHEST_HZ, SURGE_POLL_NS, Usage};
 use super::capture::Capture;
 use super::ending::Ending;
 use super::manifest;
@@ -252,16 +252,20 @@ impl<'a> Run<'a> {
             let (edges_ns, cpus) = (self.capture.window_edges_ns(), self.capture.cpu_count());
             let count = self.budget.statistics.windows(length_ns, edges_ns, cpus);
             let places = (0..count).map(|_| getrandom::u32()).collect::<Result<Vec<_>, _>>()?;
-            self.windows.plan(start_ns, length_ns, window_ns, &places);
+            let asked_ns = self.budget.statistics.asked_ns(window_ns);
+            self.windows.plan(start_ns, length_ns, asked_ns, &places);
         }
         Ok(())
     }
 
     fn switch_stats(&mut self) -> Result<()> {
-        if clock::now_ns() >= self.windows.next_switch_ns() {
-            match self.windows.is_open() {
-                true => self.capture.switch_stats_off(true)?,
-                false => self.capture.switch_stats_on()?,
+        let late_ns = clock::now_ns() - self.windows.next_switch_ns();
+        if late_ns >= 0 {
+            if self.windows.is_open() {
+                self.windows.late_ns += late_ns;
+                self.capture.switch_stats_off(true)?;
+            } else {
+                self.capture.switch_stats_on()?;
             }
             self.windows.switched(clock::now_ns());
             if self.windows.is_open() {
@@ -285,7 +289,7 @@ impl<'a> Run<'a> {
             if self.args.path.as_ref().is_none_or(|path| path.as_os_str() != "-") {
                 status::progress(totals, self.output.file_bytes());
             }
-            for decision in self.budget.review(&usage) {
+            for decision in self.budget.review(&Usage { late_ns: self.windows.late_ns, ..usage }) {
                 self.record(decision);
             }
         }

@@ -12,6 +12,8 @@ pub struct Windows {
     openings: Vec<i64>,
     length_ns: i64,
     closing_ns: Option<i64>,
+    /// By how much they have closed late, in all.
+    pub late_ns: i64,
     /// When the latest extra windows opened, the earliest first.
     extras: [i64; EXTRAS_PER_SECOND],
 }

@@ -66,9 +66,9 @@ impl History {
 
 impl Runs {
     pub(super) fn new(model: &Model) -> Result<Self> {
-        let recording = model.recording();
-        let added_ns = recording.rows::<Health>()?.into_iter().filter_map(|row| row.stats_added_ns);
-        let timing = Timing::new(recording.manifest().host.stats_floor_ns, added_ns.collect());
+        let added_ns = model.rows::<Health>()?.into_iter().filter_map(|row| row.stats_added_ns);
+        let timing =
+            Timing::new(model.recording().manifest().host.stats_floor_ns, added_ns.collect());
         let (floor_ns, densities) = (timing.floor_ns, speedup::densities(model)?);
         let (speedups, mut chains) =
             (speedup::speedups(model, timing, &densities)?, chains(model)?);

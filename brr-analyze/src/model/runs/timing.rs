@@ -1,5 +1,7 @@
 //! What it costs the kernel's statistics to time a run.
 
+use std::ops::Range;
+
 use super::estimate::Measure;
 
 /// The time that statistics give a program that does nothing, where the recorder did not measure it.
@@ -9,6 +11,8 @@ const SPREAD: f64 = 0.15;
 /// A run is timed by two clock reads, of which the floor is about one. These are what is added, in
 /// floors, where the recorder did not measure it.
 const USUAL_ADDED: Measure = Measure { value: 2.0, sigma: 0.5 };
+/// A measurement of it outside this range was interrupted.
+const CREDIBLE_FLOORS: Range<f64> = 0.75..4.5;
 /// The clock reads also keep the CPU from overlapping a run with the next. In a loop that does nothing
 /// else, the example programs lose about this part of their own time, and at most as much again as the
 /// reads take.
@@ -23,33 +27,43 @@ const MOST_UNFINISHED: f64 = 0.1;
 pub struct Timing {
     /// The part of each run's time, by the statistics, that is the cost of timing it.
     pub floor_ns: Measure,
-    /// How much longer timing makes a run of an empty program.
-    added_ns: Measure,
+    /// How much longer timing makes a run of an empty program, if that was measured.
+    added_ns: Option<Measure>,
 }
 
 impl Timing {
     /// `added_ns` has the measurements of all intervals.
-    pub fn new(floor_ns: Option<u64>, added_ns: Vec<i64>) -> Self {
-        let measured = |value: f64| Measure { value, sigma: value * SPREAD };
-        let floor_ns =
-            floor_ns.filter(|&ns| ns > 0).map_or(USUAL_FLOOR_NS, |ns| measured(ns as f64));
-        let added_ns = usual(added_ns).map(measured).unwrap_or(Measure {
-            value: USUAL_ADDED.value * floor_ns.value,
-            sigma: (USUAL_ADDED.sigma * floor_ns.value).hypot(USUAL_ADDED.value * floor_ns.sigma),
-        });
-        Self { floor_ns, added_ns }
+    pub fn new(floor_ns: Option<u64>, mut added_ns: Vec<i64>) -> Self {
+        let measured = |ns| Measure { value: ns as f64, sigma: ns as f64 * SPREAD };
+        let floor_ns = floor_ns.filter(|&ns| ns > 0).map_or(USUAL_FLOOR_NS, measured);
+        added_ns.retain(|&ns| CREDIBLE_FLOORS.contains(&(ns as f64 / floor_ns.value)));
+        added_ns.sort_unstable();
+        // The recorder measures while the work goes on beside it, which slows it on a shared core, but it
+        // sleeps through the windows. The very lowest had their untimed runs disturbed.
+        let lower_quartile = added_ns.get((added_ns.len() + 1) / 4).map(|&ns| ns as f64);
+        let spread = SPREAD * (1.0 + 1.0 / added_ns.len() as f64);
+        Self {
+            floor_ns,
+            added_ns: lower_quartile.map(|value| Measure { value, sigma: value * spread }),
+        }
     }
 
     /// What statistics added to so many runs, which took `run_ns` by them.
     pub fn added(&self, runs: f64, run_ns: f64, setting: Setting) -> Added {
         // No run is shorter than the floor, so then the host was slower when that was measured.
-        let floors = runs.min(run_ns / self.floor_ns.value);
-        let reads_ns = floors * self.added_ns.value;
-        let doubt_ns = runs * self.added_ns.sigma;
+        let floors_ns = (runs * self.floor_ns.value).min(run_ns);
+        let (reads_ns, doubt_ns) = match self.added_ns {
+            Some(added_ns) => (runs * added_ns.value, runs * added_ns.sigma),
+            None => {
+                let Measure { value, sigma } = self.floor_ns;
+                let doubt_ns = (USUAL_ADDED.sigma * value).hypot(USUAL_ADDED.value * sigma);
+                (USUAL_ADDED.value * floors_ns, runs * doubt_ns)
+            }
+        };
         if setting.is_at_kernel_s_edge {
             return Added { in_runs_ns: reads_ns, doubt_ns, waiting_reads_ns: 0.0 };
         }
-        let held_up_ns = (HELD_UP * (run_ns - floors * self.floor_ns.value)).min(reads_ns);
+        let held_up_ns = (HELD_UP * (run_ns - floors_ns)).min(reads_ns);
         Added {
             // Other work between two runs keeps them apart anyway.
             in_runs_ns: reads_ns + held_up_ns * setting.density.powi(2),
@@ -57,14 +71,6 @@ impl Timing {
             waiting_reads_ns: reads_ns,
         }
     }
-}
-
-/// The lower quartile. The recorder measures while the work goes on beside it, which slows it on a shared
-/// core, but it sleeps through the windows. The very lowest had their untimed runs disturbed.
-fn usual(mut all_ns: Vec<i64>) -> Option<f64> {
-    all_ns.retain(|&ns| ns > 0);
-    all_ns.sort_unstable();
-    all_ns.get(all_ns.len() / 4).map(|&ns| ns as f64)
 }
 
 /// What lies around a program's runs.
@@ -121,8 +127,13 @@ mod tests {
 
     #[test]
     fn disturbed_measurements_do_not_count() {
-        assert_eq!(usual(vec![80, 100, 900, 80, -700, 100, 80, 3]), Some(80.0));
-        assert_eq!(usual(vec![-5]), None);
+        let usual =
+            |all_ns: &[i64]| Timing::new(Some(50), all_ns.into()).added_ns.map(|ns| ns.value);
+        assert_eq!(usual(&[80, 100, 900, 80, -700, 100, 80, 55]), Some(80.0));
+        assert_eq!(
+            [&[3, 80][..], &[55, 80, 80], &[900]].map(usual),
+            [Some(80.0), Some(80.0), None]
+        );
     }
 
     #[test]
@@ -145,7 +156,7 @@ mod tests {
     }
 
     #[test]
-    fn runs_shorter_than_the_floor_show_a_faster_host() {
-        assert_eq!(added_ns(Some(80), 25.0, 900.0, TRACER), 40.0);
+    fn runs_shorter_than_the_floor_lower_only_what_is_taken_from_it() {
+        assert_eq!([None, Some(70)].map(|ns| added_ns(ns, 38.0, 900.0, TRACER)), [76.0, 70.0]);
     }
 }

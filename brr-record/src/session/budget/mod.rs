@@ -68,6 +68,8 @@ pub struct Usage {
     pub churn: Churn,
     pub in_bpf: BpfSamples,
     pub stats: Measured,
+    /// By how much its windows of statistics closed late, in all.
+    pub late_ns: i64,
     pub spans_ns: u64,
 }
 

@@ -92,16 +92,19 @@ impl Statistics {
         self.windowed_ns = 0.0;
     }
 
-    /// For how much of the next interval statistics are on.
+    /// For how much of the next interval statistics are to be on.
     pub fn on_ns(&self, length_ns: i64) -> i64 {
         match self.part {
             0.0 => 0,
             1.0 => length_ns,
             _ if self.skips_window => 0,
-            part => ((self.asked * part * length_ns as f64) as i64)
-                .max(SHORTEST_WINDOW_NS)
-                .min(length_ns / 2),
+            part => ((part * length_ns as f64) as i64).max(SHORTEST_WINDOW_NS).min(length_ns / 2),
         }
+    }
+
+    /// What to ask of windows that are to take `on_ns` in all.
+    pub fn asked_ns(&self, on_ns: i64) -> i64 {
+        (self.asked * on_ns as f64) as i64
     }
 
     /// Into how many windows that time is cut, if opening and closing one takes `edges_ns`.
@@ -186,9 +189,10 @@ impl Statistics {
     }
 
     fn allow_for_lateness(&mut self, usage: &Usage) {
-        if self.has_windows() && !self.skips_window && usage.stats.duration_ns > 0 {
-            let asked = self.on_ns(usage.length_ns) as f64 / usage.stats.duration_ns as f64;
-            self.asked = self.asked.midpoint(asked.clamp(LEAST_ASKED, 1.0));
+        let on_ns = self.on_ns(usage.length_ns);
+        if self.has_windows() && on_ns > 0 {
+            let asked = 1.0 - usage.late_ns as f64 / on_ns as f64;
+            self.asked = self.asked.midpoint(asked.max(LEAST_ASKED));
         }
     }
 

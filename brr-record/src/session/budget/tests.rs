@@ -173,20 +173,44 @@ fn a_new_load_gets_many_windows_unless_their_edges_cost_too_much() {
 }
 
 #[test]
-fn windows_that_close_late_are_asked_to_be_shorter() {
-    let settled_ms = |late_ms: i64| {
-        let mut budget = budget(0.01, StatsMode::Auto, false, false);
-        run(&mut budget, 2, 1_000_000);
+fn windows_that_close_late_are_asked_to_be_shorter_and_stay_as_many() {
+    let settled = |late_us: i64| {
+        let (mut budget, late_ns) = (budget(0.01, StatsMode::Auto, false, false), late_us * 1000);
+        run(&mut budget, 2, 10_000_000);
         let second = |_| {
-            let duration_ns = budget.statistics.on_ns(SECOND) + late_ms * MILLISECOND;
-            let stats = Measured { duration_ns, runs: duration_ns as u64 / 1000, windows_ns: 0 };
-            budget.review(&Usage { length_ns: SECOND, cpus: 2, stats, ..Usage::default() });
-            (duration_ns as f64 / MILLISECOND as f64).round()
+            let statistics = &budget.statistics;
+            let duration_ns = statistics.asked_ns(statistics.on_ns(SECOND)) + late_ns;
+            let windows = statistics.windows(SECOND, 100_000, 2);
+            let stats = Measured { duration_ns, runs: duration_ns as u64 / 100, windows_ns: 0 };
+            budget.review(&Usage {
+                length_ns: SECOND,
+                cpus: 2,
+                stats,
+                late_ns,
+                ..Usage::default()
+            });
+            ((duration_ns + 50_000) / 100_000, windows)
         };
-        (0..30).map(second).collect::<Vec<_>>()[29]
+        (0..9).map(second).collect::<Vec<_>>()[8]
     };
-    // A million runs cost a tenth of a CPU, so 30 ms are planned.
-    assert_eq!([0, 15, 25].map(settled_ms), [30.0, 30.0, 37.0]);
+    // Ten million runs cost a CPU, so 3 ms are planned. These are in tenths of one.
+    let [prompt, late, very_late] = [0, 1500, 2500].map(settled);
+    assert_eq!([prompt.0, late.0, very_late.0], [30, 30, 37]);
+    assert!(prompt.1 >= 5 && very_late.1 >= 5, "{prompt:?} {very_late:?}");
+}
+
+#[test]
+fn statistics_leave_a_tenth_of_the_budget_once_the_frequency_cannot_fall() {
+    let mut budget = budget(0.01, StatsMode::Auto, true, false);
+    budget.review(&Usage {
+        length_ns: SECOND,
+        cpus: 2,
+        process_ns: 16 * MILLISECOND,
+        stats: Measured { duration_ns: SECOND, runs: 10_000_000, windows_ns: 0 },
+        ..Usage::default()
+    });
+    // Of 20 ms a second, the process takes 16. The runs cost a CPU.
+    assert!((budget.statistics.on_ns(SECOND) - 2 * MILLISECOND).abs() < 1000);
 }
 
 #[test]

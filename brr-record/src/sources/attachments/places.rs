@@ -8,7 +8,7 @@ use super::cgroups::{self, Cgroups};
 use super::maps::Maps;
 use super::networks::{self, Networks};
 use super::pace::Gate;
-use super::sockets::{self, SOCKET_TYPES, SOCKMAP_TYPES, Sockets};
+use super::sockets::{self, SOCKMAP_TYPES, Sockets};
 use super::survey::{Occasion, Program};
 use super::{Attachment, Deadline};
 use crate::kernel::clock::{self, MILLISECOND};
@@ -92,7 +92,7 @@ impl Places {
 
     /// Returns whether it left out a program that a survey in a moment could ask for.
     pub fn ask_sockets(&mut self, programs: &BTreeMap<u32, Program>, occasion: Occasion) -> bool {
-        let of_sockets = programs.values().filter(|program| SOCKET_TYPES.contains(&program.kind));
+        let of_sockets = programs.values().filter(|program| program.may_be_of_socket);
         let settled_ns = clock::now_ns() - LASTING_NS;
         let (ready, waiting): (Vec<_>, Vec<_>) =
             of_sockets.partition(|program| occasion.may_load && program.load_ns < settled_ns);

@@ -12,10 +12,12 @@ use super::holders::{self, Held};
 use super::map_holders::MapHolders;
 use super::maps::Maps;
 use super::places::Places;
+use super::sockets::SOCKET_TYPES;
 use super::struct_ops::StructOps;
 use super::{Attachment, Deadline, Snapshot, cgroups, links, routes};
 use crate::kernel::bpf::{self, Kind};
 use crate::kernel::{clock, procfs};
+use crate::sources::stats;
 
 #[derive(Clone, Copy)]
 pub struct Occasion<'a> {
@@ -32,6 +34,7 @@ pub struct Program {
     pub kind: u32,
     pub load_ns: i64,
     pub may_be_of_cgroup: bool,
+    pub may_be_of_socket: bool,
 }
 
 struct KnownLink {
@@ -105,7 +108,9 @@ impl Survey {
         for (_, info) in deadline.limit(new).filter_map(|id| bpf::program(id).ok()) {
             let (kind, load_ns) = (info.type_, clock::from_boot_time(info.load_time as i64));
             let may_be_of_cgroup = !cgroups::attach_types(kind).is_empty();
-            self.programs.insert(info.id, Program { kind, load_ns, may_be_of_cgroup });
+            let may_be_of_socket = SOCKET_TYPES.contains(&kind) && !stats::is_gauge(&info);
+            self.programs
+                .insert(info.id, Program { kind, load_ns, may_be_of_cgroup, may_be_of_socket });
         }
     }
 

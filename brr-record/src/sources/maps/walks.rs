@@ -19,6 +19,8 @@ const FEWEST_PAGES: usize = 32;
 /// Rounds are short and the median counts, so that an interrupt or a preemption does not.
 const ROUNDS: usize = 9;
 const READS: usize = 2048;
+/// It is odd, so that pages which follow each other still fall on all sets of the caches.
+const STRIDE: usize = 6151;
 
 /// Gives each file the one measurement.
 pub struct Walks {
@@ -58,7 +60,7 @@ impl Walks {
 /// Pages that are first touched in order often lie in order in physical memory. If that run happens to
 /// be aligned, an AMD CPU holds several in one entry of its TLB, and walks seem to cost next to nothing.
 fn scattered(pages: usize) -> impl Iterator<Item = usize> {
-    (0..pages).map(move |turn| turn.reverse_bits() >> (usize::BITS - pages.ilog2()))
+    (0..pages).map(move |turn| turn * STRIDE % pages)
 }
 
 /// The time of one read of a random line, when each read waits for the one before.
@@ -100,6 +102,8 @@ impl Source for Walks {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::HashSet;
+
     use super::*;
 
     #[test]
@@ -108,7 +112,9 @@ mod tests {
             let mut turns = vec![None; pages];
             scattered(pages).enumerate().for_each(|(turn, page)| turns[page] = Some(turn));
             let turns: Vec<_> = turns.into_iter().map(Option::unwrap).collect();
-            assert!(turns.windows(2).all(|pair| pair[0].abs_diff(pair[1]) >= pages / 4));
+            assert!(turns.windows(2).all(|pair| pair[0].abs_diff(pair[1]) >= 64));
+            let colours: HashSet<_> = turns[..16].iter().map(|turn| turn % 16).collect();
+            assert_eq!(colours.len(), 16);
         }
     }
 }

@@ -12,7 +12,7 @@ use brr_format::tables::ProgramStats;
 use rustc_hash::FxHashMap;
 
 use self::timing::Gauge;
-pub use self::timing::floor_ns;
+pub use self::timing::{floor_ns, is_gauge};
 use super::Sink;
 use super::programs::Programs;
 use crate::kernel::{bpf, clock};

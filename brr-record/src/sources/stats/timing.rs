@@ -1,6 +1,7 @@
 //! What it costs the kernel's statistics to time a run, measured on a program that does nothing.
 
 use std::cell::OnceCell;
+use std::ffi::CStr;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
 use libbpf_rs::libbpf_sys as sys;
@@ -11,6 +12,7 @@ use crate::kernel::{bpf, clock};
 const FLOOR_BATCHES: usize = 10;
 const GAUGE_BATCHES: usize = 3;
 const RUNS: i32 = 200;
+const NAME: &CStr = c"brr_empty";
 
 /// The average time of a run in one batch.
 struct Batch {
@@ -65,6 +67,11 @@ impl Gauge {
     }
 }
 
+/// Whether it is the program of a recorder's gauge, which is a socket filter that no socket has.
+pub fn is_gauge(info: &sys::bpf_prog_info) -> bool {
+    bytemuck::cast_slice(&info.name).starts_with(NAME.to_bytes_with_nul())
+}
+
 fn batch(program: &OwnedFd) -> Option<Batch> {
     let (fd, packet) = (program.as_raw_fd(), [0u8; 64]);
     let totals = || {
@@ -95,8 +102,7 @@ fn load(code: &[sys::bpf_insn]) -> Option<OwnedFd> {
     // SAFETY: both texts are C strings, `code` has the length given, and a result that is not
     // negative is a new descriptor.
     unsafe {
-        let (kind, name, license) =
-            (sys::BPF_PROG_TYPE_SOCKET_FILTER, c"brr_empty", c"Dual MIT/GPL");
+        let (kind, name, license) = (sys::BPF_PROG_TYPE_SOCKET_FILTER, NAME, c"Dual MIT/GPL");
         let (start, length, options) = (code.as_ptr(), code.len() as _, std::ptr::null_mut());
         let fd = sys::bpf_prog_load(kind, name.as_ptr(), license.as_ptr(), start, length, options);
         (fd >= 0).then(|| OwnedFd::from_raw_fd(fd))

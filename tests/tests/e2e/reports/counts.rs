@@ -13,6 +13,7 @@ use super::{expect, tests};
 tests! {
     runs_that_were_not_counted_are_null_with_the_reason,
     partial_statistics_are_scaled_and_do_not_taint_shares,
+    scaling_goes_by_what_statistics_were_measured_to_add,
     a_program_that_a_timer_cannot_see_has_the_kernel_s_run_time,
     a_program_that_nothing_measured_is_not_free,
     a_few_timed_runs_prove_no_change,
@@ -103,6 +104,31 @@ fn partial_statistics_are_scaled_and_do_not_taint_shares() -> Result<()> {
         "runs runs_basis",
         json!([[1000, "exact"], [1000, "scaled"], [1000, "scaled"]]),
     );
+    Ok(())
+}
+
+/// A process makes a traced system call every 800 ns while statistics are on.
+fn scaling_goes_by_what_statistics_were_measured_to_add() -> Result<()> {
+    for added_ns in [40, 160] {
+        let mut scene = Scene::new();
+        scene.manifest.options.stats = "auto".into();
+        scene.attached(1, "p", "tracepoint:raw_syscalls:sys_enter", 0);
+        scene.sample.stats_on = false;
+        for _ in 0..10 {
+            scene.next_interval(SECOND / 100);
+            scene
+                .rows
+                .of::<Health>()
+                .iter_mut()
+                .for_each(|row| row.stats_added_ns = Some(added_ns));
+            scene.runs(1, 12_500);
+            scene.samples(14, "p trace_call_bpf");
+            scene.samples(986, "do_syscall_64");
+        }
+        let runs = scene.folder()?.report(&["top", "a.brr"])?.one().float("runs");
+        let truth = 125_000.0 + 9.9e9 / (800 - added_ns) as f64;
+        assert!((runs / truth - 1.0).abs() < 0.01, "{runs} for {truth}");
+    }
     Ok(())
 }
 

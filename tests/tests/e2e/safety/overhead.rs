@@ -152,6 +152,8 @@ fn price() -> Vec<Trial> {
             for file in ["gauged.brr", "beside.brr"] {
                 let own = run.sql(file, own)?.one();
                 assert!(own.get("recorder") == true && own.int("runs") == 0, "{file}: {own:?}");
+                let programs = run.sql(file, "select name from programs")?;
+                assert!(programs.with("name", "brr_sockets").is_empty(), "{file} searched sockets");
             }
             Ok(())
         })
