@@ -63,15 +63,17 @@ impl Point {
         use Kind::{Kprobe, PerfEvent, RawTracepoint, Tracepoint, Trampoline};
         let is_probe =
             |kind: &Kind| [Tracepoint, RawTracepoint, Kprobe, Trampoline, PerfEvent].contains(kind);
-        self.kinds.iter().any(is_probe)
-            && self.hook_type != "lsm"
-            && !self.event().is_some_and(|event| event.starts_with("sys_e"))
+        self.kinds.iter().any(is_probe) && self.hook_type != "lsm" && !self.is_of_syscalls()
     }
 
     /// Whether it lies where the CPU enters or leaves the kernel, and so finishes its earlier work anyway.
     pub fn is_at_kernel_s_edge(&self) -> bool {
-        matches!(self.kinds, [Kind::Uprobe | Kind::PerfEvent])
-            || self.event().is_some_and(|event| event.starts_with("sys_e"))
+        matches!(self.kinds, [Kind::Uprobe | Kind::PerfEvent]) || self.is_of_syscalls()
+    }
+
+    /// Whether it is the entry or the exit of system calls.
+    fn is_of_syscalls(&self) -> bool {
+        self.event().is_some_and(|event| event.starts_with("sys_e"))
     }
 
     /// Whether it is the tracepoint of a single system call. All others pass through its dispatch.

@@ -69,7 +69,7 @@ impl Gauge {
 
 /// Whether it is the program of a recorder's gauge, which is a socket filter that no socket has.
 pub fn is_gauge(info: &sys::bpf_prog_info) -> bool {
-    bytemuck::cast_slice(&info.name).starts_with(NAME.to_bytes_with_nul())
+    bpf::short_name(&info.name).as_bytes() == NAME.to_bytes()
 }
 
 fn batch(program: &OwnedFd) -> Option<Batch> {
