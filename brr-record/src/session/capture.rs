@@ -212,8 +212,9 @@ impl Capture {
         self.edges_ns.iter().sum()
     }
 
-    /// Ends an interval, and with `last` the measuring. Returns its health and its cost.
-    pub fn close_interval(&mut self, last: bool) -> Result<(Health, Usage)> {
+    /// Ends an interval, whose windows closed `late_ns` late, and with `last` the measuring. Returns its
+    /// health and its cost.
+    pub fn close_interval(&mut self, last: bool, late_ns: i64) -> Result<(Health, Usage)> {
         if last {
             self.others.iter_mut().try_for_each(|source| source.stop())?;
         }
@@ -244,7 +245,7 @@ impl Capture {
             lost_notices: std::mem::take(&mut self.programs.lost_notices) as i64,
             cpu_ns: process_ns - std::mem::replace(&mut self.process_ns, process_ns),
             rss_bytes: procfs::own_memory_bytes("VmRSS").unwrap_or(0),
-            stats_added_ns: self.stats.added_ns.take(),
+            stats_added_ns: self.stats.take_added_ns(),
             ..losses
         };
         let usage = Usage {
@@ -257,7 +258,7 @@ impl Capture {
             churn: std::mem::take(&mut self.programs.churn),
             in_bpf,
             stats,
-            late_ns: 0,
+            late_ns,
             spans_ns: self.others.iter().map(|source| source.kernel_cost_ns()).sum(),
         };
         self.sink.rows.push(Interval {

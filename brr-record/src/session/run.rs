@@ -6,7 +6,7 @@ use anyhow::Result;
 use brr_format::tables::{Adjustment, Frame, Function};
 use brr_format::{Manifest, Pending, Rows, StopReason};
 
-use super::budget::{Budget, Decision, HIGHEST_HZ, SURGE_POLL_NS, Usage};
+use super::budget::{Budget, Decision, HIGHEST_HZ, SURGE_POLL_NS};
 use super::capture::Capture;
 use super::ending::Ending;
 use super::manifest;
@@ -276,7 +276,7 @@ impl<'a> Run<'a> {
     }
 
     fn close_interval(&mut self, last: bool) -> Result<()> {
-        let (health, usage) = self.capture.close_interval(last)?;
+        let (health, usage) = self.capture.close_interval(last, self.windows.late_ns)?;
         let totals = &mut self.totals;
         totals.elapsed_ns = self.capture.interval_start_ns - self.start_ns;
         totals.lost_samples += health.lost_samples as u64;
@@ -289,7 +289,7 @@ impl<'a> Run<'a> {
             if self.args.path.as_ref().is_none_or(|path| path.as_os_str() != "-") {
                 status::progress(totals, self.output.file_bytes());
             }
-            for decision in self.budget.review(&Usage { late_ns: self.windows.late_ns, ..usage }) {
+            for decision in self.budget.review(&usage) {
                 self.record(decision);
             }
         }

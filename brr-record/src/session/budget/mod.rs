@@ -40,9 +40,9 @@ impl Prices {
     const USUAL: Self = Self { sample_ns: 5000.0, run_ns: 100.0 };
     /// With these, the default budget has room for one event at the highest frequency beside windows.
     const ASSUMED: Self = Self { sample_ns: 1000.0, ..Self::USUAL };
-    /// A run is timed by two clock reads, of which the floor holds one. They also keep the CPU from
-    /// overlapping the program with the code around it.
-    const FLOORS_PER_RUN: f64 = 2.5;
+    /// A run is timed by two clock reads, of which the floor holds one. Amid other work they also wait
+    /// for what that has left unfinished, which can take nearly as long again.
+    const FLOORS_PER_RUN: f64 = 3.5;
 
     /// Tests set `BRR_ASSUME_COSTS`, so that they get as many samples under an emulator as elsewhere.
     pub fn measure(sample_ns: impl FnOnce() -> Option<i64>, floor_ns: Option<u64>) -> Self {

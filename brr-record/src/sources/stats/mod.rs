@@ -33,8 +33,9 @@ pub struct Stats {
     counted: BTreeMap<u32, Totals>,
     measured: Measured,
     gauge: Gauge,
-    /// What statistics add to a run, once that was measured in this interval.
-    pub added_ns: Option<i64>,
+    /// Whether the gauge has run in this interval, with or without a result.
+    has_gauged: bool,
+    added_ns: Option<i64>,
 }
 
 /// For how long statistics were read, and how much ran meanwhile.
@@ -105,12 +106,19 @@ impl Stats {
     pub fn close_window(&mut self, programs: &Programs) {
         self.measure(programs);
         // The gauge runs after this window's measure and before the next one's baseline, so it is in neither.
-        let on_ns = self.added_ns.is_none().then(|| self.gauge.run_ns(true)).flatten();
+        let is_due = !std::mem::replace(&mut self.has_gauged, true);
+        let on_ns = is_due.then(|| self.gauge.run_ns(true)).flatten();
         self.switch_off();
         self.measured.windows_ns += clock::now_ns() - self.enabled_ns;
         if let Some(on_ns) = on_ns {
             self.added_ns = self.gauge.run_ns(false).map(|off_ns| (on_ns - off_ns).round() as i64);
         }
+    }
+
+    /// What statistics add to a run, if that was measured since this was last called.
+    pub fn take_added_ns(&mut self) -> Option<i64> {
+        self.has_gauged = false;
+        self.added_ns.take()
     }
 
     /// Whether measuring now, and as often from now on, would take a negligible part of one CPU.
