@@ -34,7 +34,7 @@ impl Waiter {
         let _ = rustix::io::write(&self.bell, &1u64.to_ne_bytes());
     }
 
-    /// May return early for no reason.
+    /// The wait is rounded up to whole milliseconds, and may end early for no reason.
     pub fn wait_until(&self, deadline_ns: i64) {
         let left = deadline_ns.saturating_sub(clock::now_ns()).clamp(0, 3600 * clock::SECOND);
         let timeout = Timespec { tv_sec: left / clock::SECOND, tv_nsec: left % clock::SECOND };

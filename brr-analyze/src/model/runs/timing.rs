@@ -19,7 +19,7 @@ const CREDIBLE_FLOORS: Range<f64> = 0.75..4.5;
 const HELD_UP: f64 = 0.3;
 /// Amid other work, the reads wait for what that has left unfinished. This is the usual wait, in times
 /// their own cost. On the paths of packets and of memory allocation it was between 0.1 and 2.
-const WAIT: Measure = Measure { value: 0.7, sigma: 0.5 };
+const WAIT: Measure = Measure { value: 0.9, sigma: 0.5 };
 /// Only about this part of a process's work can be unfinished when a run begins.
 const MOST_UNFINISHED: f64 = 0.1;
 
@@ -151,7 +151,7 @@ mod tests {
         let amid = Setting { is_at_kernel_s_edge: false, ..TRACER };
         assert_eq!(
             [2000.0, 110.0].map(|cpu_ns| added_ns(Some(80), 55.0, cpu_ns, amid)),
-            [136.0, 83.0]
+            [152.0, 83.0]
         );
     }
 

@@ -21,8 +21,8 @@ const PATIENCE: i32 = 3;
 /// From this many loads a second, following them is a cost to name.
 const CHURN_PER_SECOND: f64 = 20.0;
 /// The part of the budget that is kept for what has no price, once the frequency cannot fall: switching
-/// statistics interrupts every CPU, and waking us disturbs the work on one.
-const UNPRICED: f64 = 0.1;
+/// statistics interrupts every CPU, waking us disturbs the work on one, and rare samples find the caches cold.
+const UNPRICED: f64 = 0.2;
 /// The intervals of one flush, at the defaults.
 const RECENT: usize = 5;
 

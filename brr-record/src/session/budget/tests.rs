@@ -200,17 +200,17 @@ fn windows_that_close_late_are_asked_to_be_shorter_and_stay_as_many() {
 }
 
 #[test]
-fn statistics_leave_a_tenth_of_the_budget_once_the_frequency_cannot_fall() {
+fn statistics_leave_a_fifth_of_the_budget_once_the_frequency_cannot_fall() {
     let mut budget = budget(0.01, StatsMode::Auto, true, false);
     budget.review(&Usage {
         length_ns: SECOND,
         cpus: 2,
-        process_ns: 16 * MILLISECOND,
+        process_ns: 13 * MILLISECOND + MILLISECOND / 2,
         stats: Measured { duration_ns: SECOND, runs: 10_000_000, windows_ns: 0 },
         ..Usage::default()
     });
-    // Of 20 ms a second, the process takes 16. The runs cost a CPU.
-    assert!((budget.statistics.on_ns(SECOND) - 2 * MILLISECOND).abs() < 1000);
+    // Of 20 ms a second, the process takes 13.5. The runs cost a CPU.
+    assert!((budget.statistics.on_ns(SECOND) - 5 * MILLISECOND / 2).abs() < 1000);
 }
 
 #[test]
