@@ -104,7 +104,7 @@ pub fn budget(folder: &Folder) -> Result<Vec<Figure>> {
         Job::workload(folder, &format!("delays xdp_nat --threads {cpus} -d 250ms --wait"))?;
     // On a shared machine, one round is off by about as much as the target is wide.
     let (short, long) =
-        (overheads(folder, &mut nat, 41, 10)?, overheads(folder, &mut nat, 15, 30)?);
+        (overheads(folder, &mut nat, 41, 10)?, overheads(folder, &mut nat, 21, 30)?);
     let part = |seconds: &[[f64; 2]], which: usize| mean(seconds.iter().map(|it| it[which]));
     let total = |seconds: &[[f64; 2]]| part(seconds, 0) + part(seconds, 1);
     Ok(vec![

@@ -168,7 +168,10 @@ impl Budget {
         let can_make_way = self.frequency.as_ref().is_some_and(Frequency::can_fall);
         let left =
             if can_make_way { allowed } else { (1.0 - UNPRICED) * allowed - sampling - process };
-        let stats = self.statistics.review(usage, left.clamp(allowed / 10.0, allowed / 2.0));
+        let least = allowed / 10.0;
+        let stats = self.statistics.review(usage, left.clamp(least, allowed / 2.0));
+        // Beside what flags ask for, fewer windows would save little, and only make the counts worse.
+        self.statistics.thin(left < least && !self.has_flags);
 
         let planned =
             if self.statistics.is_automatic() { counting.min(allowed / 2.0) } else { 0.0 };

@@ -20,6 +20,10 @@ const FULL_RATE_NS: f64 = 10.0 * SECOND as f64;
 /// part of the budget, and this much of one CPU.
 const EDGES_PART: f64 = 0.25;
 const MOST_FOR_EDGES: f64 = 0.005;
+/// Where nothing else is left to lower, each interval keeps the first of these parts of its windows, until
+/// only the second is left.
+const THINNING: f64 = 0.8;
+const LEAST_KEPT: f64 = 0.5;
 /// The part of the budget that statistics may take of the CPU that runs programs most. A host's
 /// budget spent on one CPU would slow that CPU's work many times more than the budget says.
 const BUSIEST_PART: f64 = 0.3;
@@ -46,6 +50,8 @@ pub struct Statistics {
     reported_part: f64,
     /// The part of their planned length that windows must be asked to have, to get all of it.
     asked: f64,
+    /// The part of the usual number of windows that the budget has room for.
+    kept: f64,
     /// For how long the current file has had windows without a break.
     windowed_ns: f64,
     /// The CPU time by which windows are ahead of what they may spend. While it is more than they
@@ -76,6 +82,7 @@ impl Statistics {
             part,
             reported_part: part,
             asked: 1.0,
+            kept: 1.0,
             windowed_ns: 0.0,
             overspent_ns: 0.0,
             skips_window: false,
@@ -111,7 +118,8 @@ impl Statistics {
     pub fn windows(&self, length_ns: i64, edges_ns: i64, cpus: usize) -> i64 {
         let wanted = WINDOWS_PER_SECOND * FULL_RATE_NS / self.windowed_ns.max(FULL_RATE_NS);
         let affordable = self.for_edges(cpus) * SECOND as f64 / edges_ns.max(1) as f64;
-        let count = (wanted.min(affordable) * length_ns as f64 / SECOND as f64).round() as i64;
+        let per_second = self.kept * wanted.min(affordable);
+        let count = (per_second * length_ns as f64 / SECOND as f64).round() as i64;
         count.min(self.on_ns(length_ns) / edges_ns.max(SHORTEST_WINDOW_NS)).max(1)
     }
 
@@ -186,6 +194,12 @@ impl Statistics {
         self.surge_samples = surge_after(usage.in_bpf.all);
         self.pay_for_windows(usage);
         decision
+    }
+
+    /// Makes windows fewer while the budget `is_short`, and more again when it is not.
+    pub fn thin(&mut self, is_short: bool) {
+        let kept = if is_short { self.kept * THINNING } else { self.kept / THINNING };
+        self.kept = kept.clamp(LEAST_KEPT, 1.0);
     }
 
     fn allow_for_lateness(&mut self, usage: &Usage) {
