@@ -170,7 +170,7 @@ impl Budget {
             if can_make_way { allowed } else { (1.0 - UNPRICED) * allowed - sampling - process };
         let least = allowed / 10.0;
         let stats = self.statistics.review(usage, left.clamp(least, allowed / 2.0));
-        // Beside what flags ask for, fewer windows would save little, and only make the counts worse.
+        // Beside what -F or spans cost, fewer windows would save little, and only make the counts worse.
         self.statistics.thin(left < least && !self.has_flags);
 
         let planned =
@@ -216,7 +216,8 @@ impl Budget {
             setting: "budget",
             value: "exceeded".into(),
             reason: format!(
-                "the recorder costs about {:.1}% of the host's CPU, over its budget of {}%; {cause}",
+                "the recorder may cost about {:.1}% of the host's CPU, over its budget of {}%; \
+                 {cause}",
                 share * 100.0,
                 (self.share * 1e6).round() / 1e4,
             ),

@@ -12,16 +12,15 @@ const SHORTEST_WINDOW_NS: i64 = MILLISECOND / 2;
 /// as much, down to this part of the plan.
 const LEAST_ASKED: f64 = 0.4;
 /// The time of a run wanders, so many short windows tell it better than a few long ones. A load
-/// gets so many a second at first. Later it gets fewer, since a long stretch has enough in all. With
-/// half as many, the runs of ten seconds can be off by over 5%.
+/// gets up to so many a second at first. Later it gets fewer, since a long stretch has enough in all.
 const WINDOWS_PER_SECOND: f64 = 10.0;
 const FULL_RATE_NS: f64 = 10.0 * SECOND as f64;
 /// Each window patches the kernel's code twice, and reads every program twice. That may take this
 /// part of the budget, and this much of one CPU.
 const EDGES_PART: f64 = 0.25;
 const MOST_FOR_EDGES: f64 = 0.005;
-/// Where nothing else is left to lower, each interval keeps the first of these parts of its windows, until
-/// only the second is left.
+/// While the budget is short, each interval keeps the first of these parts of the windows, until only the
+/// second is left. Even so many can leave the runs of ten seconds off by 5%.
 const THINNING: f64 = 0.8;
 const LEAST_KEPT: f64 = 0.5;
 /// The part of the budget that statistics may take of the CPU that runs programs most. A host's
@@ -118,7 +117,7 @@ impl Statistics {
     pub fn windows(&self, length_ns: i64, edges_ns: i64, cpus: usize) -> i64 {
         let wanted = WINDOWS_PER_SECOND * FULL_RATE_NS / self.windowed_ns.max(FULL_RATE_NS);
         let affordable = self.for_edges(cpus) * SECOND as f64 / edges_ns.max(1) as f64;
-        let per_second = self.kept * wanted.min(affordable);
+        let per_second = (self.kept * wanted).min(affordable);
         let count = (per_second * length_ns as f64 / SECOND as f64).round() as i64;
         count.min(self.on_ns(length_ns) / edges_ns.max(SHORTEST_WINDOW_NS)).max(1)
     }
@@ -198,8 +197,8 @@ impl Statistics {
 
     /// Makes windows fewer while the budget `is_short`, and more again when it is not.
     pub fn thin(&mut self, is_short: bool) {
-        let kept = if is_short { self.kept * THINNING } else { self.kept / THINNING };
-        self.kept = kept.clamp(LEAST_KEPT, 1.0);
+        let factor = if is_short && self.has_windows() { THINNING } else { THINNING.recip() };
+        self.kept = (self.kept * factor).clamp(LEAST_KEPT, 1.0);
     }
 
     fn allow_for_lateness(&mut self, usage: &Usage) {

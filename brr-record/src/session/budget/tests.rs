@@ -216,7 +216,7 @@ fn statistics_leave_a_fifth_of_the_budget_once_the_frequency_cannot_fall() {
 #[test]
 fn windows_become_fewer_only_when_nothing_else_is_left_to_lower() {
     // The process takes 15 ms of the 20 for four seconds, and then 5.
-    let windows = |hz, has_flags| {
+    let windows = |hz, has_flags, edges_us: i64| {
         let mut budget = Budget::new(0.01, Prices::USUAL, StatsMode::Auto, Some(hz), has_flags);
         [15, 15, 15, 15, 5, 5, 5, 5].map(|process_ms| {
             budget.review(&Usage {
@@ -226,12 +226,13 @@ fn windows_become_fewer_only_when_nothing_else_is_left_to_lower() {
                 stats: Measured { duration_ns: SECOND, runs: 1_000_000, windows_ns: 0 },
                 ..Usage::default()
             });
-            budget.statistics.windows(SECOND, 100_000, 2)
+            budget.statistics.windows(SECOND, edges_us * 1000, 2)
         })
     };
-    assert_eq!(windows(97, false), [8, 6, 5, 5, 6, 8, 10, 10]);
-    assert_eq!(windows(97, true), [10; 8]);
-    assert_eq!(windows(HIGHEST_HZ, false)[..3], [10; 3]);
+    assert_eq!(windows(97, false, 100), [8, 6, 5, 5, 6, 8, 10, 10]);
+    assert_eq!(windows(97, false, 1000), [5; 8]);
+    assert_eq!(windows(97, true, 100), [10; 8]);
+    assert_eq!(windows(HIGHEST_HZ, false, 100)[..3], [10; 3]);
 }
 
 #[test]
